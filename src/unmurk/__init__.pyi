@@ -1,0 +1,1 @@
+from .errors import UnmurkError as UnmurkError

@@ -1,0 +1,1 @@
+"""The gain-and-offset field: fit it, steady it over time, apply it."""

@@ -1,0 +1,1 @@
+"""Synthetic degradations, data sets, losses, metrics and the training loop."""
