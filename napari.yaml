@@ -1,0 +1,4 @@
+name: napari-unmurk
+display_name: Unmurk
+categories: ["Image Processing", "IO"]
+contributions: {}
