@@ -1,0 +1,41 @@
+"""Rising timestamps for streams whose own are missing, repeated or restarted."""
+
+from fractions import Fraction
+
+# A step back longer than this is a new recording joined on, not jitter.
+_RESTART_SECONDS = Fraction(1, 2)
+
+
+class Clock:
+    """Passes good timestamps through untouched, and mends the others."""
+
+    def __init__(self, time_base: Fraction, usual_duration: int) -> None:
+        self._usual_duration = usual_duration
+        self._restart = _RESTART_SECONDS / time_base
+        self._offset = 0
+        self._first_stamp: int | None = None
+        self._last: int | None = None
+        self._last_duration = usual_duration
+
+    def tick(self, stamp: int | None, duration: int | None) -> int:
+        """Return the time of the next frame, in the stream's ticks."""
+        if self._last is None:
+            self._first_stamp = stamp
+            time = stamp or 0
+        else:
+            time = self._after(self._last, stamp)
+        self._last, self._last_duration = time, duration or self._usual_duration
+        return time
+
+    def _after(self, last: int, stamp: int | None) -> int:
+        due = last + self._last_duration
+        if stamp is None or stamp == self._first_stamp:
+            return due
+        self._first_stamp = None
+        time = stamp + self._offset
+        if time > last:
+            return time
+        if last - time > self._restart:
+            self._offset += due - time
+            return due
+        return last + max(1, self._last_duration // 2)

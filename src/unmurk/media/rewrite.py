@@ -1,0 +1,144 @@
+"""Copy a video, changing only its pixels."""
+
+import os
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+
+from unmurk.errors import UnmurkError
+from unmurk.frames import Frame
+from unmurk.media.companions import Companions
+from unmurk.media.containers import CONTAINERS
+from unmurk.media.cursor import Cursor, is_damaged
+from unmurk.media.damage import damage_report
+from unmurk.media.encoders import Settings, choose_encoder
+from unmurk.media.encoding import Timing
+from unmurk.media.index import FrameIndex
+from unmurk.media.output import check_output
+from unmurk.media.sink import open_sink
+from unmurk.media.source import VideoSource
+from unmurk.media.stages import read_ahead, write_behind
+
+Transform = Callable[[Iterator[Frame]], Iterator[Frame]]
+Progress = Callable[[int, int | None], None]
+
+
+def rewrite_video(
+    source: str | os.PathLike[str],
+    destination: str | os.PathLike[str],
+    transform: Transform,
+    *,
+    codec: str | None = None,
+    crf: int | None = None,
+    preset: str | None = None,
+    overwrite: bool = False,
+    frame_range: range | None = None,
+    progress: Progress | None = None,
+) -> int:
+    """Write the source's frames through `transform`, and return how many there were.
+
+    `transform` yields each frame in order, as it is or with new planes of the same
+    shapes, which it must not reuse. It and `progress(done, total)` run in the calling
+    thread; an exception from either stops the work and leaves no file. With
+    `frame_range`, the output starts at zero and the other streams are trimmed to match.
+    What the destination cannot keep is named in an `UnmurkWarning`.
+    """
+    destination, settings = Path(destination), Settings(codec, crf, preset)
+    report = progress or (lambda done, total: None)
+    with ExitStack() as stack:
+        video = stack.enter_context(VideoSource(source))
+        settings.container_for(destination)
+        check_output(destination, source=video.path, overwrite=overwrite)
+        index = FrameIndex(video.path, verify=frame_range is not None)
+        stack.callback(index.close)
+        if frame_range is None:
+            if index.truncation:
+                raise UnmurkError(index.truncation)
+            frames, total = _all_frames(video), len(index)
+            start, end = _whole_start(video, destination), None
+        else:
+            numbers = _clipped(frame_range, index)
+            frames, total = _some_frames(video, index, numbers), len(numbers)
+            start, end = index.span(numbers)
+        timing = Timing(video.time_base, index.rate(), index.is_steady(), start)
+        stack.enter_context(closing(frames))
+        first = next(frames)
+
+        encoder = choose_encoder(destination, settings, first, source_codec=video.codec)
+        companions = Companions(video.path, video.stream.index, start, end)
+        stack.callback(companions.close)
+        sink = stack.enter_context(
+            open_sink(
+                destination,
+                overwrite=overwrite,
+                source=video.path,
+                companions=companions,
+            )
+        )
+        sink.start(encoder, first, timing, video.pixel_aspect)
+        write = stack.enter_context(write_behind(sink.write))
+        restored = transform(stack.enter_context(read_ahead(chain([first], frames))))
+        if isinstance(restored, Generator):
+            stack.callback(restored.close)
+
+        done = 0
+        report(done, total)
+        for done, frame in enumerate(restored, 1):
+            write(frame)
+            sink.announce()
+            report(done, max(done, total))
+        if done < total:
+            report(done, done)
+    return done
+
+
+def _whole_start(video: VideoSource, destination: Path) -> Fraction:
+    # A transport stream keeps its running clock. Elsewhere it would be a long blank.
+    is_transport = CONTAINERS[destination.suffix.lower()].muxer == "mpegts"
+    return Fraction(0) if is_transport else video.start
+
+
+def _all_frames(video: VideoSource) -> Generator[Frame, None, None]:
+    clock, describe = video.clock(), None
+    count, end = 0, 0.0
+    # A recording that starts between keyframes fails until it reaches the first one.
+    failures_at_start = None
+    for _, stamp, duration, picture in video.decode(video.packets()):
+        describe = describe or video.describer(picture)
+        frame = describe(picture, clock.tick(stamp, duration), duration)
+        if failures_at_start is None:
+            failures_at_start = None if is_damaged(frame) else video.failures
+        elif is_damaged(frame) or video.failures > failures_at_start:
+            raise UnmurkError(damage_report(video, "damaged", count, end))
+        count, end = count + 1, frame.seconds + float(1 / video.rate)
+        yield frame
+    if not count:
+        raise video.no_frames()
+    if failures_at_start is None or video.failures > failures_at_start:
+        raise UnmurkError(damage_report(video, "damaged", count, end))
+
+
+def _clipped(frame_range: range, index: FrameIndex) -> range:
+    numbers = range(frame_range.start, min(frame_range.stop, len(index)))
+    if frame_range.step != 1 or frame_range.start < 0 or not numbers:
+        raise UnmurkError(
+            f"{index.path}: {frame_range} is not a run of frames "
+            f"in a video of {len(index)}"
+        )
+    if index.truncation and frame_range.stop > len(index):
+        raise UnmurkError(index.truncation)
+    return numbers
+
+
+def _some_frames(
+    video: VideoSource, index: FrameIndex, numbers: range
+) -> Generator[Frame, None, None]:
+    describe = video.describer(video.first_picture().picture)
+    with closing(Cursor(index, describe)) as cursor:
+        for number in numbers:
+            frame = cursor.frame(number)
+            if is_damaged(frame):
+                raise UnmurkError(f"{video.path}: frame {number} is damaged")
+            yield frame

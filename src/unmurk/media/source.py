@@ -1,0 +1,252 @@
+"""Open a local video safely, and decode its picture stream."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import av
+from av.container import InputContainer
+from av.stream import Discard, Disposition
+
+from unmurk.errors import UnmurkError
+from unmurk.media.clock import Clock
+from unmurk.media.describe import Describer, MatrixName, orientation_of
+from unmurk.media.output import check_input
+
+# 16K video has 133 million, and 16384x9216 has 151 million.
+MAX_FRAME_PIXELS = 160_000_000
+
+# No playlist or script formats: they name other files and addresses to read.
+_DEMUXERS = (
+    "mov,matroska,avi,mpegts,mpeg,mpegvideo,m4v,gif,ivf,h264,hevc,asf,flv,mxf,dv,ogg,"
+    "yuv4mpegpipe"
+)
+_BYTE_SEEKERS = ("mpegts", "mpeg", "mpegvideo", "m4v", "h264", "hevc")
+_DEFAULT_RATE = Fraction(25)
+# A rate from here up that the file does not confirm is its time base, misread.
+_DOUBTFUL_RATE = 1000
+_MAX_PACKETS_IN_DECODER = 4096
+
+
+class Packet(NamedTuple):
+    """A packet and its place in the order of decoding."""
+
+    number: int
+    data: "av.Packet[av.VideoStream]"
+
+
+class Decoded(NamedTuple):
+    """A picture, with the number and times of the packet that it came from."""
+
+    number: int
+    stamp: int | None
+    duration: int
+    picture: av.VideoFrame
+
+
+def open_input(path: Path) -> InputContainer:
+    """Open a file in such a way that it cannot lead FFmpeg to any other."""
+    try:
+        container = av.open(
+            f"file:{path.absolute()}",
+            "r",
+            options={"max_pixels": str(MAX_FRAME_PIXELS)},
+            container_options={
+                "protocol_whitelist": "file",
+                "format_whitelist": _DEMUXERS,
+                # Guessed timestamps come out in the wrong order for B-frames.
+                "fflags": "-genpts",
+            },
+            metadata_errors="surrogateescape",
+        )
+    except av.FFmpegError as error:
+        cause = (
+            f"cannot read: {error.strerror}"
+            if isinstance(error, FileNotFoundError | PermissionError)
+            else "not a video, or its header is missing or damaged"
+        )
+        raise UnmurkError(f"{path}: {cause}") from error
+    return container
+
+
+def is_mov(container: av.container.Container) -> bool:
+    return container.format.name.split(",")[0] in ("mov", "mp4", "3gp")
+
+
+def has_running_clock(container: av.container.Container) -> bool:
+    """Say whether the timestamps are a broadcast's, which start anywhere."""
+    return container.format.name in ("mpegts", "mpeg")
+
+
+class VideoSource:
+    """One position in a file's main video stream. For one thread at a time."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = check_input(path)
+        self._open()
+        self.codec: str = self.stream.codec_context.codec.canonical_name
+        self.time_base = self.stream.time_base or 1 / _DEFAULT_RATE
+        self.rate = self._nominal_rate()
+        self.usual_duration = max(1, round(1 / (self.rate * self.time_base)))
+        start = self.container.start_time if has_running_clock(self.container) else 0
+        self.start = Fraction(start or 0, av.time_base)
+        self.pixel_aspect = self.stream.sample_aspect_ratio or Fraction(1)
+        self.failures = 0
+        self.is_cut_off = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let go of the file. `seek` and `packets` open it again."""
+        self.container.close()
+        self._is_open = self._is_unread = False
+
+    def seek(self, position: int | None, stamp: int | None) -> bool:
+        """Move to about the packet at this byte and time, if the format allows."""
+        if not self._is_open:
+            self._open()
+        self._is_unread = False
+        by_bytes = self.container.format.name in _BYTE_SEEKERS
+        offset = position if by_bytes else stamp
+        if offset is None:
+            return False
+        try:
+            self.container.seek(
+                offset, stream=self.stream, unsupported_byte_offset=by_bytes
+            )
+        except av.FFmpegError:
+            return False
+        return True
+
+    def clock(self) -> Clock:
+        return Clock(self.time_base, self.usual_duration)
+
+    def describer(
+        self, first: av.VideoFrame, untagged: MatrixName | None = None
+    ) -> Describer:
+        return Describer(
+            str(self.path), self.time_base, self.start, orientation_of(first), untagged
+        )
+
+    def demux(self) -> Iterator["av.Packet[av.VideoStream]"]:
+        """Yield the packets from here to the end, or to where the file breaks off."""
+        try:
+            for packet in self.container.demux(self.stream):
+                # Elsewhere the flag means a short read; here, also a harmless join.
+                if packet.is_corrupt and not has_running_clock(self.container):
+                    self.is_cut_off = True
+                    return
+                if packet.size:
+                    yield packet
+        except av.FFmpegError:
+            self.is_cut_off = True
+
+    def packets(self) -> Iterator[Packet]:
+        """Return all the packets, numbered."""
+        if not self._is_unread:
+            self.close()
+            self._open()
+        self._is_unread = False
+        return (Packet(*numbered) for numbered in enumerate(self.demux()))
+
+    def decode(self, packets: Iterable[Packet]) -> Iterator[Decoded]:
+        """Yield the pictures that decode, and count the failures."""
+        decoder = self._decoder()
+        sent: dict[int, tuple[int | None, int]] = {}
+        for packet in chain(packets, [None]):
+            if packet:
+                sent[packet.number] = packet.data.pts, packet.data.duration or 0
+                sent.pop(packet.number - _MAX_PACKETS_IN_DECODER, None)
+                # A decoder hands pts through, so it can say which packet is which.
+                packet.data.pts = packet.number
+            try:
+                pictures = decoder.decode(packet.data if packet else None)
+            except av.FFmpegError:
+                self.failures += 1
+                pictures = [] if packet else _drain(decoder)
+            for picture in pictures:
+                number = max(sent) if picture.pts is None else picture.pts
+                stamp, duration = sent.get(number, (None, 0))
+                yield Decoded(
+                    number, picture.dts if stamp is None else stamp, duration, picture
+                )
+
+    def first_picture(self) -> Decoded:
+        first = next(self.decode(self.packets()), None)
+        if first is None:
+            raise self.no_frames()
+        return first
+
+    def no_frames(self) -> UnmurkError:
+        return UnmurkError(f"{self.path}: the video has no frame that can be decoded")
+
+    def _open(self) -> None:
+        self.container = open_input(self.path)
+        try:
+            self.stream = self._main_stream()
+        except UnmurkError:
+            self.container.close()
+            raise
+        for stream in self.container.streams:
+            if stream is not self.stream:
+                stream.discard = Discard.all
+        self._is_open = self._is_unread = True
+
+    def _decoder(self) -> av.VideoCodecContext:
+        decoder = self.stream.codec_context
+        tags = {key.lower(): value for key, value in self.stream.metadata.items()}
+        if self.codec in ("vp8", "vp9") and tags.get("alpha_mode") == "1":
+            # FFmpeg's own decoders skip the alpha that WebM stores on the side.
+            library = "libvpx-vp9" if self.codec == "vp9" else "libvpx"
+            decoder = av.CodecContext.create(library, "r")  # type: ignore[assignment]
+            for tag in ("colorspace", "color_range", "color_trc", "color_primaries"):
+                setattr(decoder, tag, getattr(self.stream.codec_context, tag))
+        if not decoder.is_open:
+            decoder.thread_type = "AUTO"
+            decoder.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
+        return decoder
+
+    def _main_stream(self) -> av.VideoStream:
+        videos = [
+            stream
+            for stream in self.container.streams.video
+            if not stream.disposition & Disposition.attached_pic
+        ]
+        if not videos:
+            raise UnmurkError(f"{self.path}: the file has no video stream")
+        videos = [stream for stream in videos if stream.codec_context is not None]
+        if not videos:
+            raise UnmurkError(f"{self.path}: there is no decoder for its video codec")
+        stream = max(videos, key=lambda video: video.width * video.height)
+        limit = f"{MAX_FRAME_PIXELS // 10**6} million pixels"
+        if stream.width * stream.height > MAX_FRAME_PIXELS:
+            raise UnmurkError(
+                f"{self.path}: frames of {stream.width}x{stream.height} are over "
+                f"the limit of {limit}"
+            )
+        return stream
+
+    def _nominal_rate(self) -> Fraction:
+        guessed, average = self.stream.guessed_rate, self.stream.average_rate
+        if guessed and (guessed < _DOUBTFUL_RATE or self._is_confirmed(guessed)):
+            return guessed
+        return average if average and average < _DOUBTFUL_RATE else _DEFAULT_RATE
+
+    def _is_confirmed(self, rate: Fraction) -> bool:
+        seconds = (self.stream.duration or 0) * self.time_base
+        return bool(seconds) and 0.9 < self.stream.frames / (seconds * rate) < 1.1
+
+
+def _drain(decoder: av.VideoCodecContext) -> list[av.VideoFrame]:
+    """Return what a decoder still holds after an error in its last packets."""
+    with suppress(av.FFmpegError):
+        return decoder.decode(None)
+    return []
