@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import av
 from av.container import OutputContainer
@@ -27,39 +27,38 @@ _PLAYABLE = {
 _SUBTITLE_CODECS = {"mp4": "mov_text", "mov": "mov_text", "webm": "webvtt"}
 _AUDIO_BITS_PER_CHANNEL = 128_000
 # Tags that describe the old file's bytes, not its content.
-_STALE_TAGS = (
-    *("major_brand", "minor_version", "compatible_brands", "encoder", "duration"),
-    *("bps", "number_of_", "_statistics_", "alpha_mode"),
-)
+_STALE_TAGS = ("encoder", "duration", "bps", "number_of_", "_statistics_", "alpha_mode")
+_MOV_BRAND_TAGS = ("major_brand", "minor_version", "compatible_brands")
 _CLASSIC_MOV_TAGS = {"title", "artist", "album", "date", "comment", "genre"} | {
     "copyright",
     "creation_time",
     "timecode",
 }
+# QuickTime knows only one of these languages' two codes.
+_MOV_LANGUAGES = {"deu": "ger", "fre": "fra", "nld": "dut", "ell": "gre", "zho": "chi"}
+_TAGLESS_MUXERS = ("mpegts", "gif", "ivf", "h264", "hevc")
 # Packets in a file are never this far out of order.
 _INTERLEAVING_SECONDS = 10
-
-
-def fresh_tags(tags: dict[str, str]) -> dict[str, str]:
-    return {
-        key: value
-        for key, value in tags.items()
-        if not key.lower().startswith(_STALE_TAGS)
-    }
 
 
 class Companions:
     """All of a source but its main video, read at the pace of the encoder.
 
     `start` is the second of the source that becomes zero. With an `end` too, the
-    streams are trimmed to the time between them.
+    streams are trimmed to the time between them. `restarts` is that of the video's
+    `Clock`.
     """
 
     def __init__(
-        self, path: Path, video_index: int, start: Fraction, end: Fraction | None
+        self,
+        path: Path,
+        video_index: int,
+        start: Fraction,
+        end: Fraction | None,
+        restarts: list[Fraction],
     ) -> None:
         self._path, self._video_index = path, video_index
-        self._start, self._end = start, end
+        self._start, self._end, self._restarts = start, end, restarts
         self._input = open_input(path)
         self._tracks: dict[int, _Track] = {}
         self._packets = self._read()
@@ -76,20 +75,18 @@ class Companions:
     ) -> None:
         """Add the streams in the source's order, and the tags and chapters."""
         self._output = output
+        self._add_tags(note)
         for stream in self._input.streams:
             added: Stream | None = None
             if stream.index == self._video_index:
                 added = add_video()
-            elif not _is_rebuilt(stream, output):
+            elif not _is_rebuilt(stream):
                 added = self._add(stream, note)
             if stream.index not in self._tracks:
                 stream.discard = Discard.all
             if added is not None:
                 added.metadata.update(self._kept_tags(stream.metadata))
                 added.disposition = stream.disposition
-        output.metadata.update(self._kept_tags(self._input.metadata))
-        if is_mov(output) and {*map(str.lower, output.metadata)} - _CLASSIC_MOV_TAGS:
-            output.container_options["movflags"] = "+use_metadata_tags"
         self._add_chapters(note)
 
     def write_until(self, seconds: float) -> None:
@@ -106,8 +103,22 @@ class Companions:
         for track in self._tracks.values():
             self._output.mux(track.flush())
 
+    def _add_tags(self, note: Callable[[str], None]) -> None:
+        output = self._output
+        output.metadata.update(self._kept_tags(self._input.metadata))
+        if is_mov(output) and {*map(str.lower, output.metadata)} - _CLASSIC_MOV_TAGS:
+            output.container_options["movflags"] = "+use_metadata_tags"
+        if output.metadata and output.format.name in _TAGLESS_MUXERS:
+            note("tags are dropped: this format cannot hold them")
+
     def _kept_tags(self, tags: dict[str, str]) -> dict[str, str]:
-        kept = fresh_tags(tags)
+        kept = {
+            key: value
+            for key, value in tags.items()
+            if not key.lower().startswith(_STALE_TAGS) and key not in _MOV_BRAND_TAGS
+        }
+        if self._output.format.name == "mov" and kept.get("language") in _MOV_LANGUAGES:
+            kept["language"] = _MOV_LANGUAGES[kept["language"]]
         if self._end is not None and self._start:
             kept.pop("timecode", None)
         return kept
@@ -122,9 +133,17 @@ class Companions:
         if is_second_video and self._end is not None:
             note(f"{label} is dropped: only the main video can be trimmed")
             return None
+        if is_cover and muxer == "matroska":
+            self._attach_cover(stream)
+            return None
+        if is_cover and "movflags" in self._output.container_options:
+            note("the cover picture is dropped: it cannot be stored beside custom tags")
+            return None
         for kind in (_Track, _ConvertedAudio, _ConvertedSubtitles):
             if kind.suits(stream, muxer) and _is_accepted(kind, stream, muxer):
-                track = self._tracks[stream.index] = kind(stream, self._output)
+                track = self._tracks[stream.index] = kind(
+                    stream, self._output, self._restarts
+                )
                 if kind is not _Track:
                     note(f"{label} is converted to {_codec_name(track.stream)}")
                 elif is_second_video:
@@ -132,6 +151,17 @@ class Companions:
                 return track.stream
         note(f"{label} is dropped: this format cannot hold it")
         return None
+
+    def _attach_cover(self, stream: Stream) -> None:
+        # In Matroska a cover is an attached file. As a track it would be a video.
+        kind = "png" if _codec_name(stream) == "png" else "jpeg"
+        with open_input(self._path) as container:
+            data = bytes(next(container.demux(container.streams[stream.index])))
+        self._output.add_attachment(
+            stream.metadata.get("filename", f"cover.{kind}"),
+            stream.metadata.get("mimetype", f"image/{kind}"),
+            data,
+        )
 
     def _add_chapters(self, note: Callable[[str], None]) -> None:
         chapters = []
@@ -196,10 +226,12 @@ class Companions:
 class _Track:
     """A stream whose packets are copied."""
 
-    def __init__(self, source: Stream, output: OutputContainer) -> None:
+    def __init__(
+        self, source: Stream, output: OutputContainer, restarts: list[Fraction]
+    ) -> None:
         self.source = source
         self.stream = self._add_to(output)
-        self._clock = Clock(source.time_base or Fraction(1), 1)
+        self._clock = Clock(source.time_base or Fraction(1), 1, restarts)
 
     @staticmethod
     def suits(stream: Stream, muxer: str) -> bool:
@@ -213,7 +245,7 @@ class _Track:
             return muxer == "matroska"
         is_cover = stream.disposition & Disposition.attached_pic
         return stream.type != "video" or muxer in (
-            ("mp4", "matroska") if is_cover else ("mp4", "mov", "matroska", "webm")
+            ("mp4",) if is_cover else ("mp4", "mov", "matroska", "webm")
         )
 
     def retime(self, packet: "av.Packet[Any]", start: Fraction) -> None:
@@ -287,7 +319,8 @@ class _ConvertedSubtitles(_Track):
         return [converted]
 
     def _add_to(self, output: OutputContainer) -> Stream:
-        stream = output.add_stream(_SUBTITLE_CODECS.get(output.format.name, "subrip"))
+        codec = _SUBTITLE_CODECS.get(output.format.name, "subrip")
+        stream = cast(SubtitleStream, output.add_stream(codec))
         self.source.codec_context.open(strict=False)
         stream.codec_context.subtitle_header = self.source.codec_context.subtitle_header
         stream.time_base = Fraction(1, 1000)
@@ -300,7 +333,7 @@ def _codec_name(stream: Stream) -> str | None:
     return stream.codec_context.codec.canonical_name
 
 
-def _is_rebuilt(stream: Stream, output: OutputContainer) -> bool:
+def _is_rebuilt(stream: Stream) -> bool:
     """Say whether this is a chapter or timecode track, which live on in other form."""
     return stream.type == "data" and (
         stream.discard == Discard.all or "timecode" in stream.metadata
@@ -317,7 +350,7 @@ def _is_accepted(kind: type[_Track], stream: Stream, muxer: str) -> bool:
         with av.open(io.BytesIO(), "w", format=muxer) as trial:
             if stream.type == "attachment":
                 return True
-            kind(stream, trial)
+            kind(stream, trial, [])
             trial.start_encoding()
     except (av.FFmpegError, ValueError):
         return False

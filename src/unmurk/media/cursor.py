@@ -34,7 +34,7 @@ class Cursor:
         return next(frame for at, frame in self.walk_to(wanted) if at == wanted)
 
     def walk_to(self, wanted: int) -> Iterator[tuple[int, Frame]]:
-        """Yield the numbered frames that are decoded on the way, then the one wanted."""
+        """Yield the numbered frames decoded on the way, then the one wanted."""
         place = self._index.start_for(wanted)
         first = self._index.first_frame(place)
         if self._next is None or not first - _SEEK_COST <= self._next <= wanted:
@@ -50,7 +50,7 @@ class Cursor:
             if earlier is not None:
                 self._restart(max(earlier, 0))
         raise UnmurkError(
-            f"{self._index.path}: the video is damaged: frame {wanted} cannot be decoded"
+            f"{self._index.path}: frame {wanted} is damaged and cannot be decoded"
         )
 
     def _restart(self, place: int) -> None:

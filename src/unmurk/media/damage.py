@@ -1,11 +1,13 @@
 """Notice a video that ends before its header says it should. FFmpeg rarely does."""
 
+import os
 from typing import BinaryIO
 
 import av
 
 from unmurk.media.source import VideoSource, is_mov, open_input
 
+_SYNC_BYTE = 0x47
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 # These declare a duration. In the others FFmpeg works it out from what is there.
 _TIMED_FORMATS = ("matroska,webm", "flv", "asf", "mxf")
@@ -36,11 +38,26 @@ def _declared_size(source: VideoSource) -> int:
         ends = (table[-1].pos + table[-1].size for table in tables if len(table))
         return max(ends, default=0)
     with source.path.open("rb") as file:
+        if source.container.format.name == "mpegts":
+            return _transport_size(file)
         if source.container.format.name == "avi":
             return _riff_size(file)
         if source.container.format.name == "matroska,webm":
             return _matroska_size(file.read(256))
     return 0
+
+
+def _transport_size(file: BinaryIO) -> int:
+    # There is no header, but a whole file ends with whole packets, of one of three
+    # lengths. Each has a sync byte, which comes fifth in the 192-byte kind.
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - 1024))
+    tail = file.read()
+    is_whole = any(
+        set(tail[-last::-step]) == {_SYNC_BYTE}
+        for last, step in ((188, 188), (188, 192), (204, 204))
+    )
+    return size if is_whole else size + 1
 
 
 def _riff_size(file: BinaryIO) -> int:

@@ -108,6 +108,11 @@ def choose_encoder(
             "hevc" if needs_hevc else None,
         ]
         codecs = [codec for codec in favourites if codec in codecs] + codecs
+    codecs = [codec for codec in codecs if _is_large_enough(codec, shape)]
+    if not codecs:
+        raise UnmurkError(
+            f"{path}: frames of {shape[1]}x{shape[0]} are too small for this codec"
+        )
     fitted = {codec: _fit_layout(codec, wanted, shape, container) for codec in codecs}
     codec = min(fitted, key=lambda name: _losses(wanted, fitted[name]))
     crf = _checked_crf(codec, settings.crf)
@@ -116,7 +121,7 @@ def choose_encoder(
     speed = PRESETS.index(settings.preset or _DEFAULT_PRESET)
     layout = fitted[codec]
     return Encoder(
-        codec, _LIBRARIES[codec], layout, _options(codec, layout, crf, speed)
+        codec, _LIBRARIES[codec], layout, _options(codec, layout, shape, crf, speed)
     )
 
 
@@ -144,6 +149,12 @@ def _fit_layout(
             -layout.subsampling[0] * layout.subsampling[1],
         ),
     )
+
+
+def _is_large_enough(codec: str, shape: tuple[int, ...]) -> bool:
+    # Below these sizes the encoders crash the process instead of refusing.
+    height, width = {"hevc": (16, 64), "av1": (16, 16)}.get(codec, (1, 1))
+    return shape[0] >= height and shape[1] >= width
 
 
 def _holds_alpha(codec: str, layout: PixelFormat, container: Container) -> bool:
@@ -185,7 +196,9 @@ def _checked_crf(codec: str, crf: int | None) -> int:
     return default if crf is None else crf
 
 
-def _options(codec: str, layout: PixelFormat, crf: int, speed: int) -> dict[str, str]:
+def _options(
+    codec: str, layout: PixelFormat, shape: tuple[int, ...], crf: int, speed: int
+) -> dict[str, str]:
     if codec == "h264":
         return {"preset": PRESETS[speed], "crf" if crf else "qp": str(crf)}
     if codec == "hevc":
@@ -204,7 +217,9 @@ def _options(codec: str, layout: PixelFormat, crf: int, speed: int) -> dict[str,
         }
     if codec == "prores":
         return {"profile": "4444" if layout.subsampling == (1, 1) else "hq"}
-    return {"level": "3", "g": "1"} if codec == "ffv1" else {}
+    # Level 3 adds checksums and slices, for which a picture needs some size.
+    level = "3" if min(shape) >= 16 else "1"
+    return {"level": level, "g": "1"} if codec == "ffv1" else {}
 
 
 def _hardware_encoder(

@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, cast
 
 import av
 from av.container import OutputContainer
+from av.video.reformatter import ColorRange
 
 from unmurk.frames import Frame, Orientation
 from unmurk.media.describe import (
+    ColourTags,
     all_planes,
     alpha_of,
     buffer_for,
@@ -42,13 +44,15 @@ os.environ.setdefault("SVT_LOG", "1")
 
 
 @dataclass(frozen=True)
-class Timing:
-    """How to read the frames' timestamps. `start` is the second that becomes zero."""
+class StreamInfo:
+    """What all the frames share. `start` is the second that becomes zero."""
 
     time_base: Fraction
     rate: Fraction
     is_steady: bool = True
     start: Fraction = Fraction(0)
+    pixel_aspect: Fraction = Fraction(1)
+    chroma_location: str | None = None
 
 
 class VideoTrack:
@@ -59,13 +63,12 @@ class VideoTrack:
         output: OutputContainer,
         encoder: Encoder,
         first: Frame,
-        timing: Timing,
-        pixel_aspect: Fraction,
+        info: StreamInfo,
         note: Callable[[str], None],
     ) -> None:
-        self._encoder, self._timing, self._note = encoder, timing, note
+        self._encoder, self._info, self._note = encoder, info, note
         self._muxer = muxer = output.format.name
-        self._first = first
+        self._first, pixel_aspect = first, info.pixel_aspect
         self._turns = first.orientation != Orientation() and (
             muxer not in _ROTATING_MUXERS
         )
@@ -79,9 +82,10 @@ class VideoTrack:
         self._field_order = _field_order(first)
         self._time_base = self._choose_time_base()
         self._shape = self._stored_shape(first)
-        self._model = blank_frame(
-            encoder.layout, tags_for(first, encoder.layout), first.planes[0].shape
-        )
+        tags = tags_for(first, encoder.layout)
+        if encoder.codec == "prores":
+            tags = replace(tags, range=ColorRange.MPEG)
+        self._model = blank_frame(encoder.layout, tags, first.planes[0].shape)
         self._durations: dict[int, int] = {}
         self._last_pts: int | None = None
         self._last_dts: int | None = None
@@ -89,7 +93,7 @@ class VideoTrack:
 
         self.stream = cast(
             av.VideoStream,
-            output.add_stream(encoder.library, timing.rate, time_base=self._time_base),
+            output.add_stream(encoder.library, info.rate, time_base=self._time_base),
         )
         self._context = self._configured(self.stream.codec_context)
         if encoder.codec == "hevc" and muxer in ("mp4", "mov"):
@@ -122,8 +126,8 @@ class VideoTrack:
         if self._muxer == "gif":
             return Fraction(1, 100)
         if self._muxer in _FIXED_RATE_MUXERS:
-            return 1 / self._timing.rate
-        return self._timing.time_base
+            return 1 / self._info.rate
+        return self._info.time_base
 
     def _stored_shape(self, frame: Frame) -> tuple[int, int]:
         luma = frame.planes[0]
@@ -135,17 +139,16 @@ class VideoTrack:
         return height, width
 
     def _configured(self, context: av.VideoCodecContext) -> av.VideoCodecContext:
-        encoder, tags = self._encoder, origin_of(self._model).tags
+        encoder = self._encoder
         context.height, context.width = self._shape
         context.pix_fmt = encoder.pix_fmt
         context.time_base = self._time_base
         # SVT-AV1 refuses more. Timestamps set the speed; this only guides rate control.
         context.framerate = min(
-            self._timing.rate, Fraction(240 if encoder.codec == "av1" else 10**6)
+            self._info.rate, Fraction(240 if encoder.codec == "av1" else 10**6)
         )
         context.bit_rate = 0
-        context.colorspace, context.color_range = tags.matrix, tags.range
-        context.color_trc, context.color_primaries = tags.transfer, tags.primaries
+        _tag(context, origin_of(self._model).tags)
         if self._aspect != 1:
             context.sample_aspect_ratio = self._aspect
         # FFmpeg's own frame threads would free our arrays while we wait for them.
@@ -163,8 +166,10 @@ class VideoTrack:
     def _options(self) -> dict[str, str]:
         library, options = self._encoder.library, dict(self._encoder.options)
         # With B-frames, MP4 miscounts the length of uneven video, and AVI is late.
-        if not self._timing.is_steady or self._muxer == "avi":
+        if not self._info.is_steady or self._muxer == "avi":
             options["bf"] = "0"
+        if self._info.chroma_location and self._encoder.layout.subsampling == (2, 2):
+            options["chroma_sample_location"] = self._info.chroma_location
         if key := PARAMETER_OPTIONS.get(library):
             parameters = [options[key]] if key in options else []
             parameters += hdr_parameters(origin_of(self._first).picture, library)
@@ -214,17 +219,21 @@ class VideoTrack:
             picture = pass_through(picture, "setfield", order)
         if self._encoder.codec == "ffv1" and self._aspect != 1:
             picture = pass_through(picture, "setsar", f"r={self._aspect}:max=65535")
-        return _with_palette(picture) if self._encoder.codec == "gif" else picture
+        if self._encoder.codec == "gif":
+            return _with_palette(picture)
+        # ProRes takes its tags from each picture.
+        _tag(picture, origin_of(self._model).tags)
+        return picture
 
     def _stamp(self, frame: Frame) -> int:
-        origin, timing = origin_of(frame), self._timing
-        seconds = origin.pts * timing.time_base - timing.start
+        origin, info = origin_of(frame), self._info
+        seconds = origin.pts * info.time_base - info.start
         pts = round(seconds / self._time_base)
         if self._last_pts is not None:
             pts = max(pts, self._last_pts + 1)
         if abs(pts * self._time_base - seconds) > _TIME_TOLERANCE:
             self._note("frame times are rounded to the steps that this format has")
-        duration = origin.duration * timing.time_base or 1 / timing.rate
+        duration = origin.duration * info.time_base or 1 / info.rate
         self._durations[pts] = max(1, round(duration / self._time_base))
         self._last_pts = pts
         return pts
@@ -269,6 +278,11 @@ class VideoTrack:
             codec == "h264" and self._encoder.layout == origin.layout
         ):
             self._note("closed captions are dropped")
+
+
+def _tag(target: av.VideoFrame | av.VideoCodecContext, tags: ColourTags) -> None:
+    target.colorspace, target.color_range = tags.matrix, tags.range
+    target.color_trc, target.color_primaries = tags.transfer, tags.primaries
 
 
 def _field_order(frame: Frame) -> int:

@@ -1,13 +1,15 @@
 """Which packet holds each frame, and from which keyframe it can be decoded."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import accumulate, chain, islice, pairwise, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from unmurk.errors import UnmurkError
+from unmurk.media.clock import Clock
 from unmurk.media.damage import find_truncation
 from unmurk.media.source import Packet, VideoSource, is_mov
 
@@ -56,6 +58,8 @@ class FrameIndex:
         """Without `verify` nothing is decoded, and the count is a close estimate."""
         self.path = path
         self._is_doubtful = False
+        #: The seconds added to the timestamps of each recording that was joined on.
+        self.restarts: list[Fraction] = []
         self._source = VideoSource(path)
         self._reorders = self._source.stream.codec_context.has_b_frames
         self._is_mov = is_mov(self._source.container)
@@ -70,13 +74,17 @@ class FrameIndex:
             self._count()
             #: If the file breaks off, a line that says how much of it is left.
             self.truncation = find_truncation(source, len(self), self._end_seconds())
+            self.has_lost_packets = source.failures > 0
 
     def __len__(self) -> int:
         return self._starts[-1]
 
     def __getitem__(self, index: int) -> Entry:
         place = self.group_of(index)
-        return self._entries(place)[index - self._starts[place]]
+        entries = self._entries(place)
+        if len(entries) < self._groups[place].count:
+            raise UnmurkError(f"{self.path}: frame {index} can no longer be read")
+        return entries[index - self._starts[place]]
 
     def __iter__(self) -> Iterator[Entry]:
         return chain.from_iterable(map(self._entries, range(len(self._groups))))
@@ -203,7 +211,7 @@ class FrameIndex:
             stamps = [
                 self._stamp(packet) for packet in packets if self._is_shown(packet)
             ]
-            group.entries = self._timed([self._in_shown_order(stamps)])[0]
+            group.entries = _timed(self._in_shown_order(stamps), self._source.clock())
         return group.entries
 
     def _scan(self) -> list[Group]:
@@ -211,12 +219,13 @@ class FrameIndex:
         self._table_steps = set()
         for packet in self._source.packets():
             data = packet.data
-            if data.is_keyframe or not groups:
+            is_placeholder = self._is_placeholder(data.size)
+            if (data.is_keyframe and not is_placeholder) or not groups:
                 stamp = data.dts if self._is_mov or data.pts is None else data.pts
                 groups.append(Group(packet.number, data.pos, data.size, stamp))
             if self._is_shown(packet):
                 groups[-1].stamps.append(self._stamp(packet))
-            self._is_doubtful |= self._is_placeholder(data.size)
+            self._is_doubtful |= is_placeholder
         return groups
 
     def _stamp(self, packet: Packet) -> _Stamped:
@@ -234,31 +243,24 @@ class FrameIndex:
         return self._source.codec == "mpeg4" and size < _PLACEHOLDER_BYTES
 
     def _in_shown_order(self, stamps: list[_Stamped]) -> list[_Stamped]:
-        if not self._reorders:
-            return stamps
         known = {stamped.stamp for stamped in stamps} - {None}
         if len(known) < len(stamps):
-            self._is_doubtful = True
+            self._is_doubtful |= self._reorders
             return stamps
-        return sorted(stamps, key=lambda stamped: stamped.stamp or 0)
+        shown = sorted(stamps, key=lambda stamped: stamped.stamp or 0)
+        self._is_doubtful |= not self._reorders and shown != stamps
+        return shown
 
     def _arrange(self) -> None:
         self._fill([self._in_shown_order(group.stamps) for group in self._groups])
 
     def _fill(self, shown: list[list[_Stamped]]) -> None:
-        for group, entries in zip(self._groups, self._timed(shown), strict=True):
-            group.entries, group.count, group.stamps = entries, len(entries), []
+        clock = self._source.clock()
+        for group, stamps in zip(self._groups, shown, strict=True):
+            group.entries, group.count = _timed(stamps, clock), len(stamps)
+            group.stamps = []
+        self.restarts = clock.restarts
         self._count()
-
-    def _timed(self, shown: Iterable[list[_Stamped]]) -> list[list[Entry]]:
-        tick = self._source.clock().tick
-        return [
-            [
-                Entry(number, tick(stamp, duration), duration)
-                for number, stamp, duration in stamps
-            ]
-            for stamps in shown
-        ]
 
     def _agrees_with_decoder(self) -> bool:
         """Compare the first frames with the forecast, dropping an undecodable start."""
@@ -293,3 +295,10 @@ class FrameIndex:
         if not len(self):
             return 0.0
         return float(self.span(range(len(self)))[1] - self._source.start)
+
+
+def _timed(stamps: list[_Stamped], clock: Clock) -> list[Entry]:
+    return [
+        Entry(number, clock.tick(stamp, duration), duration)
+        for number, stamp, duration in stamps
+    ]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import Literal, cast
 
 import av
 import numpy as np
@@ -81,7 +81,7 @@ def view_planes(picture: av.VideoFrame) -> list[Plane]:
     layout = planar_format(picture.format.name)
     views = []
     for plane in picture.planes:
-        rows = np.frombuffer(plane, layout.dtype).reshape(plane.height, -1)
+        rows = np.frombuffer(cast(bytes, plane), layout.dtype).reshape(plane.height, -1)
         views.append(rows[:, : plane.width])
     if layout.family == "gbr":
         views[:3] = views[2], views[0], views[1]
@@ -89,7 +89,7 @@ def view_planes(picture: av.VideoFrame) -> list[Plane]:
 
 
 def wrap_planes(planes: list[Plane], layout: PixelFormat) -> av.VideoFrame:
-    """Undo `view_planes`, without a copy where FFmpeg can read the arrays as they are."""
+    """Undo `view_planes`, with no copy if FFmpeg can read the arrays as they are."""
     height, width = planes[0].shape
     if layout.divides((height, width)) and all(map(_is_shareable, planes)):
         if layout.family == "gbr":

@@ -163,6 +163,9 @@ class VideoReader:
                 self._opened = index, Cursor(index, self._describe)
                 if index.truncation:
                     warnings.warn(index.truncation, UnmurkWarning, stacklevel=3)
+                if index.has_lost_packets:
+                    message = f"{self.path}: the video is damaged: frames are missing"
+                    warnings.warn(message, UnmurkWarning, stacklevel=3)
             return self._opened
 
     def _like_first(self, frame: Frame, number: int) -> Frame:

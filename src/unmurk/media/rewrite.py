@@ -14,7 +14,7 @@ from unmurk.media.containers import CONTAINERS
 from unmurk.media.cursor import Cursor, is_damaged
 from unmurk.media.damage import damage_report
 from unmurk.media.encoders import Settings, choose_encoder
-from unmurk.media.encoding import Timing
+from unmurk.media.encoding import StreamInfo
 from unmurk.media.index import FrameIndex
 from unmurk.media.output import check_output
 from unmurk.media.sink import open_sink
@@ -62,12 +62,21 @@ def rewrite_video(
             numbers = _clipped(frame_range, index)
             frames, total = _some_frames(video, index, numbers), len(numbers)
             start, end = index.span(numbers)
-        timing = Timing(video.time_base, index.rate(), index.is_steady(), start)
+        info = StreamInfo(
+            video.time_base,
+            index.rate(),
+            index.is_steady(),
+            start,
+            video.pixel_aspect,
+            video.chroma_location(),
+        )
         stack.enter_context(closing(frames))
         first = next(frames)
 
         encoder = choose_encoder(destination, settings, first, source_codec=video.codec)
-        companions = Companions(video.path, video.stream.index, start, end)
+        companions = Companions(
+            video.path, video.stream.index, start, end, index.restarts
+        )
         stack.callback(companions.close)
         sink = stack.enter_context(
             open_sink(
@@ -77,7 +86,7 @@ def rewrite_video(
                 companions=companions,
             )
         )
-        sink.start(encoder, first, timing, video.pixel_aspect)
+        sink.start(encoder, first, info)
         write = stack.enter_context(write_behind(sink.write))
         restored = transform(stack.enter_context(read_ahead(chain([first], frames))))
         if isinstance(restored, Generator):

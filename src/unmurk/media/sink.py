@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from unmurk.frames import Frame
 from unmurk.media.companions import Companions
 from unmurk.media.containers import CONTAINERS
 from unmurk.media.encoders import Encoder
-from unmurk.media.encoding import Timing, VideoTrack
+from unmurk.media.encoding import StreamInfo, VideoTrack
 from unmurk.media.output import complete_file
 
 # We feed the streams in order. Waiting longer for a sparse one only fills memory.
@@ -32,13 +31,9 @@ class Sink:
         self._notes: list[str] = []
         self._announced = 0
 
-    def start(
-        self, encoder: Encoder, first: Frame, timing: Timing, pixel_aspect: Fraction
-    ) -> None:
+    def start(self, encoder: Encoder, first: Frame, info: StreamInfo) -> None:
         def add_video() -> av.VideoStream:
-            self._video = VideoTrack(
-                self._output, encoder, first, timing, pixel_aspect, self._note
-            )
+            self._video = VideoTrack(self._output, encoder, first, info, self._note)
             return self._video.stream
 
         if self._companions:

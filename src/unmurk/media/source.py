@@ -1,12 +1,15 @@
 """Open a local video safely, and decode its picture stream."""
 
+import io
 import os
+import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import av
 from av.container import InputContainer
@@ -26,17 +29,20 @@ _DEMUXERS = (
     "yuv4mpegpipe"
 )
 _BYTE_SEEKERS = ("mpegts", "mpeg", "mpegvideo", "m4v", "h264", "hevc")
+_CHROMA_LOCATIONS = {b"\1\2": "left", b"\2\2": "center", b"\1\1": "topleft"}
 _DEFAULT_RATE = Fraction(25)
 # A rate from here up that the file does not confirm is its time base, misread.
 _DOUBTFUL_RATE = 1000
 _MAX_PACKETS_IN_DECODER = 4096
+
+VideoPacket: TypeAlias = "av.Packet[av.VideoStream]"
 
 
 class Packet(NamedTuple):
     """A packet and its place in the order of decoding."""
 
     number: int
-    data: "av.Packet[av.VideoStream]"
+    data: VideoPacket
 
 
 class Decoded(NamedTuple):
@@ -136,16 +142,18 @@ class VideoSource:
             str(self.path), self.time_base, self.start, orientation_of(first), untagged
         )
 
-    def demux(self) -> Iterator["av.Packet[av.VideoStream]"]:
+    def demux(self) -> Iterator[VideoPacket]:
         """Yield the packets from here to the end, or to where the file breaks off."""
+        packets = (read for read in self.container.demux(self.stream) if read.size)
         try:
-            for packet in self.container.demux(self.stream):
-                # Elsewhere the flag means a short read; here, also a harmless join.
-                if packet.is_corrupt and not has_running_clock(self.container):
+            if has_running_clock(self.container):
+                yield from self._counting_losses(packets)
+                return
+            for packet in packets:
+                if packet.is_corrupt:
                     self.is_cut_off = True
                     return
-                if packet.size:
-                    yield packet
+                yield packet
         except av.FFmpegError:
             self.is_cut_off = True
 
@@ -179,6 +187,19 @@ class VideoSource:
                     number, picture.dts if stamp is None else stamp, duration, picture
                 )
 
+    def chroma_location(self) -> str | None:
+        """Return FFmpeg's name for where the chroma samples lie, if the file says."""
+        # PyAV does not show it, but writes it into a Matroska header.
+        header = io.BytesIO()
+        with (
+            suppress(av.FFmpegError, ValueError),
+            av.open(header, "w", format="matroska") as trial,
+        ):
+            trial.add_stream_from_template(self.stream, opaque=True)
+            trial.start_encoding()
+        found = re.search(rb"\x55\xb7\x81(.)\x55\xb8\x81(.)", header.getvalue())
+        return _CHROMA_LOCATIONS.get(b"".join(found.groups())) if found else None
+
     def first_picture(self) -> Decoded:
         first = next(self.decode(self.packets()), None)
         if first is None:
@@ -187,6 +208,16 @@ class VideoSource:
 
     def no_frames(self) -> UnmurkError:
         return UnmurkError(f"{self.path}: the video has no frame that can be decoded")
+
+    def _counting_losses(self, packets: Iterable[VideoPacket]) -> Iterator[VideoPacket]:
+        # A broadcast packet is also flagged at a harmless join. Loss leaves a gap too.
+        recent: deque[tuple[bool, int | None]] = deque([(False, None)], maxlen=3)
+        for packet in packets:
+            dts, previous = packet.dts, recent[-1][1]
+            recent.append((packet.is_corrupt, dts))
+            if dts and previous and any(is_corrupt for is_corrupt, _ in recent):
+                self.failures += 1.9 < (dts - previous) / self.usual_duration < 250
+            yield packet
 
     def _open(self) -> None:
         self.container = open_input(self.path)

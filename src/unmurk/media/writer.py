@@ -18,7 +18,7 @@ from unmurk.errors import UnmurkError
 from unmurk.frames import Frame
 from unmurk.media.describe import MATRICES, RGB_MATRIX, ColourTags, origin_of
 from unmurk.media.encoders import Encoder, Settings, choose_encoder
-from unmurk.media.encoding import Timing
+from unmurk.media.encoding import StreamInfo
 from unmurk.media.pixel_format import PixelFormat
 from unmurk.media.recode import blank_frame, recode
 from unmurk.media.rewrite import Progress, rewrite_video
@@ -102,8 +102,8 @@ class VideoWriter:
         frame = replace(frame, origin=replace(origin_of(frame), pts=self._count))
         try:
             if encoder:
-                timing = Timing(1 / self._rate, self._rate)
-                self._sink.start(encoder, frame, timing, Fraction(1))
+                info = StreamInfo(1 / self._rate, self._rate, chroma_location="center")
+                self._sink.start(encoder, frame, info)
             self._sink.write(frame)
         except BaseException as error:
             # A video with a frame missing must not be completed by a later close().
@@ -125,8 +125,8 @@ class VideoWriter:
         shape, channels = pixels.shape[:2], pixels.shape[2]
         has_alpha = channels in (2, 4)
         if self._settings.family == "ffv1":
-            family: Any = "gray" if channels == 1 else "gbr"
-            wanted = PixelFormat(family, 8 if pixels.itemsize == 1 else 16, (1, 1))
+            bits = 8 if pixels.itemsize == 1 else 16
+            wanted = PixelFormat("gray" if channels == 1 else "gbr", bits)
         else:
             is_deep = pixels.dtype.kind == "u" and pixels.itemsize == 2
             wanted = PixelFormat("yuv", 10 if is_deep else 8, (2, 2))
@@ -189,7 +189,11 @@ def _checked(picture: ArrayLike) -> NDArray[Any]:
     pixels = np.asarray(picture)
     check_dtype(pixels.dtype)
     shape = pixels.shape
-    if pixels.ndim not in (2, 3) or not pixels.size or (*shape, 1)[2] > 4:
+    if (
+        pixels.ndim not in (2, 3)
+        or not pixels.size
+        or np.atleast_3d(pixels).shape[2] > 4
+    ):
         raise UnmurkError(f"an array of shape {shape} is not one picture")
     if shape[0] * shape[1] > MAX_FRAME_PIXELS:
         raise UnmurkError(
@@ -204,6 +208,6 @@ def _exact_rate(fps: float | Fraction) -> Fraction:
         raise UnmurkError(f"fps must be at least 0.001, not {fps}")
     # 29.97 and its kin stand for 30000/1001.
     broadcast = Fraction(round(fps * 1.001) * 1000, 1001)
-    if fps > 20 and fps != round(fps) and abs(broadcast - fps) < 0.001:
+    if fps > 20 and fps != round(fps) and abs(float(broadcast) - float(fps)) < 0.001:
         return broadcast
     return Fraction(fps).limit_denominator(1001)
