@@ -1,0 +1,76 @@
+"""The threads that CPU work is spread over."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import TypeVar
+
+import torch
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+_SAMPLES_WORTH_A_THREAD = 400_000
+_this_thread = threading.local()
+
+
+@cache
+def worker_count() -> int:
+    return torch.get_num_threads()
+
+
+@cache
+def pool() -> ThreadPoolExecutor:
+    """Return the shared workers. Each runs torch on its own thread alone."""
+    count = worker_count()
+    ready = threading.Barrier(count + 1)
+
+    def settle() -> None:
+        torch.get_num_threads()  # Torch sets up a thread on first use, undoing the 1.
+        torch.set_num_threads(1)
+        _this_thread.is_worker = True
+        ready.wait()
+
+    workers = ThreadPoolExecutor(count, "unmurk")
+    for _ in range(count):
+        workers.submit(settle)
+    ready.wait()
+    torch.set_num_threads(count)  # The workers also changed new threads' default.
+    return workers
+
+
+def in_bands(work: Callable[[int, int], None], rows: int, samples: int) -> None:
+    """Call `work(first, last)` on bands that cover `rows`, in parallel if that pays."""
+    bands = min(worker_count(), rows, samples // _SAMPLES_WORTH_A_THREAD)
+    if bands < 2 or getattr(_this_thread, "is_worker", False):
+        work(0, rows)
+        return
+    own, *others = pairwise(rows * band // bands for band in range(bands + 1))
+    running = [pool().submit(work, *band) for band in others]
+    work(*own)
+    for band in running:
+        band.result()
+
+
+def in_order(work: Callable[[A], B], items: Iterable[A], ahead: int) -> Iterator[B]:
+    """Map over the workers, with at most `ahead` items waiting to be yielded."""
+    running: deque[Future[B]] = deque()
+    try:
+        for item in items:
+            running.append(pool().submit(work, item))
+            if len(running) > ahead:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        for future in running:
+            future.cancel()
+
+
+# A forked child has none of its parent's threads.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=pool.cache_clear)

@@ -1,0 +1,102 @@
+"""Running a job on every picture of an array, whatever kind of array it is."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unmurk.correction.samples import empty_like, to_device, to_numpy, working_dtype
+from unmurk.correction.surfaces import PictureSurface
+from unmurk.engine.devices import choose_device
+from unmurk.errors import UnmurkError
+from unmurk.pixels import Layout, Pixels, check_dtype, find_white_level, sample_of
+
+Device = str | torch.device
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(ABC):
+    """What to do to a picture. It holds only settings, so Dask can send it anywhere."""
+
+    device: Device = "auto"
+
+    @abstractmethod
+    def run(self, surface: PictureSurface, out: Any) -> None:
+        """Write the result for one picture to `out`."""
+
+
+def map_pictures(job: Job, image: Any, white_level: float | None) -> Any:
+    """Run the job on each picture, and keep the image's shape, dtype and kind."""
+    choose_device(job.device)
+    if white_level is not None and not 0 < white_level < math.inf:
+        raise UnmurkError(f"white_level must be above 0, not {white_level!r}")
+    if is_list_of_images(image):
+        return [map_pictures(job, each, white_level) for each in image]
+    if isinstance(image, Tensor):
+        return _map_tensor(job, image.detach(), white_level)
+    if is_lazy(image):
+        from unmurk.engine.lazy import map_lazily  # Eager callers need no Dask.
+
+        white = white_level or getattr(image, "white_level", None)
+        return map_lazily(partial(_map_array, job), image, white)
+    return _map_array(job, np.asarray(image), white_level)
+
+
+def is_lazy(image: Any) -> bool:
+    described = all(hasattr(image, name) for name in ("shape", "dtype", "__getitem__"))
+    return described and not isinstance(image, np.ndarray | np.generic | Tensor)
+
+
+def as_pictures(image: Any, layout: Layout) -> Any:
+    """View an image with a channel axis, even if it is grey."""
+    return image if layout.channels else image[..., None]
+
+
+def is_list_of_images(image: Any) -> bool:
+    # napari's multiscale data poses as one array, but is a list of them.
+    listed = isinstance(image, list | tuple) or hasattr(image, "shapes")
+    return listed and len(image) > 0 and len(getattr(image[0], "shape", ())) >= 2
+
+
+def _map_array(job: Job, image: Pixels, white: float | None) -> Pixels:
+    check_dtype(image.dtype)
+    layout = Layout.of(image.shape)
+    white = white or find_white_level(image)
+    device = choose_device(job.device)
+    result = np.empty(image.shape, image.dtype)
+    pictures, results = as_pictures(image, layout), as_pictures(result, layout)
+    in_place = device.type == "cpu" and working_dtype(image.dtype) == image.dtype
+    for index in np.ndindex(layout.stack):
+        try:
+            samples = to_device(pictures[index], device)
+            out = results[index] if in_place else empty_like(samples)
+            job.run(PictureSurface(samples, white), out)
+        except torch.OutOfMemoryError:
+            if device.type == "cpu":
+                raise
+            out = _map_array(replace(job, device="cpu"), pictures[index], white)
+        if not in_place:
+            results[index] = to_numpy(out)
+    return result
+
+
+def _map_tensor(job: Job, image: Tensor, white: float | None) -> Tensor:
+    """A tensor is worked on where it is, unless a device was asked for."""
+    device = image.device if job.device == "auto" else choose_device(job.device)
+    job = replace(job, device=device)
+    if device.type == "cpu":
+        return torch.from_numpy(_map_array(job, to_numpy(image), white)).to(image)
+    layout = Layout.of(image.shape)
+    if white is None:
+        is_bytes = image.dtype == torch.uint8
+        white = 255 if is_bytes else find_white_level(to_numpy(sample_of(image)))
+    pictures = as_pictures(image.to(device), layout)
+    results = empty_like(pictures)
+    for index in np.ndindex(layout.stack):
+        job.run(PictureSurface(pictures[index], white), results[index])
+    return torch.reshape(results, image.shape).to(image.device)

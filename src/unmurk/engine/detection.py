@@ -1,0 +1,58 @@
+"""Telling what is wrong with a picture."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unmurk.correction.samples import to_device, to_numpy
+from unmurk.correction.surfaces import FrameSurface, PictureSurface
+from unmurk.engine.arrays import Device, as_pictures, is_lazy, is_list_of_images
+from unmurk.engine.devices import choose_device, fast_precision
+from unmurk.engine.loading import loaded
+from unmurk.models.classifier import CLASSIFIER_PIXELS, Classifier
+from unmurk.pixels import Layout, find_white_level, sample_of
+from unmurk.tasks import CONDITIONS, Condition
+
+
+@torch.inference_mode()
+def condition_of(*surfaces: PictureSurface | FrameSurface) -> Condition:
+    chances = torch.zeros(len(CONDITIONS))
+    for surface in surfaces:
+        picture = surface.view(CLASSIFIER_PIXELS)
+        with fast_precision(picture.device):
+            scores = loaded(Classifier, None, picture.device).forward(picture)
+        chances += scores[0].float().softmax(0).cpu()
+    return CONDITIONS[int(chances.argmax())]
+
+
+def detect(
+    image: Any, *, device: Device = "auto", white_level: float | None = None
+) -> Condition:
+    """Return "haze", "rain", "low-light" or "clean".
+
+    A stack gets one answer, from a few pictures spread through it. The parameters are
+    as in `dehaze`.
+    """
+    chosen = choose_device(device)
+    if is_list_of_images(image):
+        image = image[0]
+    white_level = white_level or getattr(image, "white_level", None)
+    if isinstance(image, Tensor):
+        sample = to_numpy(sample_of(image))
+    elif is_lazy(image):
+        from unmurk.engine.lazy import as_dask  # Eager callers need no Dask.
+
+        sample = sample_of(as_dask(image)).compute(scheduler="synchronous")
+    else:
+        sample = sample_of(np.asarray(image))
+    white = white_level or find_white_level(sample)
+    layout = Layout.of(sample.shape)
+    pictures = as_pictures(sample, layout)
+    return condition_of(
+        *(
+            PictureSurface(to_device(pictures[index], chosen), white)
+            for index in np.ndindex(layout.stack)
+        )
+    )

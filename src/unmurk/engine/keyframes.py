@@ -1,0 +1,155 @@
+"""Restoring video with DRM-IR: carried from keyframes, or on every frame."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from time import perf_counter
+
+import numpy as np
+import torch
+
+from unmurk.correction.field import Correction
+from unmurk.correction.motion import Motion, Sketch, Tracker, sketch
+from unmurk.correction.resample import resize, shrink, size_of
+from unmurk.correction.samples import empty_like, to_device, to_numpy
+from unmurk.correction.steady import Steadier, nudged
+from unmurk.correction.steering import Steering
+from unmurk.correction.surfaces import FrameSurface, PictureSurface
+from unmurk.engine.frames import Analysis, Finish, correct_frames
+from unmurk.engine.restoring import Restoration
+from unmurk.engine.unfolding import Survey, restore_tiles
+from unmurk.frames import Frame
+from unmurk.media.rgb import to_rgb, with_rgb
+from unmurk.tasks import Condition, Task
+
+# The codec's keyframes are its sharpest, but all-intra video has nothing else, and some
+# cameras write one a minute.
+MIN_SPACING_SECONDS = 0.4
+MAX_SPACING_SECONDS = 0.8
+_BLEND_SECONDS = 0.3
+
+# Called once, with the task and the seconds per frame, if DRM-IR takes every frame.
+SlowNotice = Callable[[Task, float], None]
+
+
+def restore_frames(
+    frames: Iterable[Frame],
+    job: Restoration,
+    *,
+    every_frame: bool = False,
+    on_slow: SlowNotice = lambda _task, _seconds: None,
+) -> Iterator[Frame]:
+    """Restore the frames of a video, steadily."""
+    if not job.strength:
+        return iter(frames)
+    director = _Director(job, every_frame, on_slow)
+    return correct_frames(frames, partial(map, director.direct), job.device, None)
+
+
+@dataclass(frozen=True)
+class _Scene:
+    """A shot, for as long as its light stays about the same. It has one task."""
+
+    condition: Condition
+    light: Sketch
+
+    def has_ended(self, picture: Sketch) -> bool:
+        """A fade from black, or a flight into fog, changes the scene with no cut."""
+        return bool(np.abs(np.log(_light(picture) / self.light)).max() > math.log(2))
+
+
+def _light(picture: Sketch) -> Sketch:
+    return np.array([picture.mean(), picture.std()], np.float32) + np.float32(0.01)
+
+
+class _Director:
+    """Decides, frame by frame and in order, what is done to each."""
+
+    def __init__(
+        self, job: Restoration, every_frame: bool, on_slow: SlowNotice
+    ) -> None:
+        self._job, self._every_frame = job, every_frame
+        self._on_slow: SlowNotice | None = on_slow
+        self._tracker, self._steadier = Tracker(), Steadier()
+        self._scene: _Scene | None = None
+        self._steering: tuple[Steering, Steering] | None = None
+        self._last_seconds = self._keyframe_seconds = 0.0
+
+    def direct(self, analysis: Analysis) -> Finish:
+        surface = analysis.surface
+        motion = self._tracker.track(analysis.picture)
+        scene = self._scene
+        if motion is None or scene is None or scene.has_ended(analysis.picture):
+            condition = self._job.condition(surface)
+            if scene is None or condition != scene.condition:
+                motion = None
+            scene = self._scene = _Scene(condition, _light(analysis.picture))
+        if scene.condition == "clean":
+            return lambda: surface.frame
+        if self._every_frame or scene.condition == "rain":
+            restored = self._restore_whole(surface, scene.condition, motion)
+            return lambda: restored
+        return self._steered(analysis, scene.condition, motion)
+
+    def _steered(self, analysis: Analysis, task: Task, motion: Motion | None) -> Finish:
+        surface, frame = analysis.surface, analysis.surface.frame
+        guide, correction = surface.guide, analysis.correction
+        if task == "haze":
+            nudge = self._steadier.nudge(analysis.effect, motion, frame.seconds)
+        else:
+            # The dehazer has never seen the night, and its errors would be amplified.
+            correction, nudge = correction.scaled(0), np.zeros_like(analysis.effect)
+
+        def fitted() -> Steering:
+            self._keyframe_seconds = frame.seconds
+            survey = self._job.survey(guide, task)
+            plain = nudged(correction, guide, nudge).apply(guide)
+            plain = shrink(plain, size_of(survey.after))
+            floor = 0.002 + 0.3 * float(survey.before.mean())
+            return Steering.fit(plain, survey.after, floor)
+
+        if motion is None or self._steering is None:
+            steering = goal = fitted()
+        else:
+            steering, goal = (each.moved(motion) for each in self._steering)
+            spacing = MIN_SPACING_SECONDS if frame.is_keyframe else MAX_SPACING_SECONDS
+            if frame.seconds - self._keyframe_seconds >= spacing:
+                goal = fitted()
+            elapsed = max(frame.seconds - self._last_seconds, 0)
+            steering = steering.towards(goal, -math.expm1(-elapsed / _BLEND_SECONDS))
+        self._steering, self._last_seconds = (steering, goal), frame.seconds
+
+        def finish() -> Frame:
+            steered: Correction = steering.steer(
+                nudged(correction, guide, nudge), guide
+            )
+            return surface.corrected(steered.scaled(self._job.strength))
+
+        return finish
+
+    def _restore_whole(
+        self, surface: FrameSurface, task: Task, motion: Motion | None
+    ) -> Frame:
+        survey = self._steadied(
+            self._job.survey(surface.guide, task), motion, surface.frame
+        )
+        started = perf_counter()
+        frame = surface.frame
+        samples = to_rgb(frame)[..., :3]
+        white = np.iinfo(samples.dtype).max
+        picture = PictureSurface(to_device(samples, surface.guide.device), white)
+        out = empty_like(picture.samples)
+        restore_tiles(survey, picture, out, self._job.strength, frame.coding.transfer)
+        restored = with_rgb(frame, to_numpy(out))
+        if self._on_slow:
+            self._on_slow(task, perf_counter() - started)
+            self._on_slow = None
+        return restored
+
+    def _steadied(self, survey: Survey, motion: Motion | None, frame: Frame) -> Survey:
+        effect = sketch(survey.after - survey.before)
+        nudge = self._steadier.nudge(effect, motion, frame.seconds)
+        planes = torch.from_numpy(nudge).permute(2, 0, 1)[None].to(survey.before)
+        shift = survey.transmission * resize(planes, size_of(survey.before))
+        return replace(survey, degradation=survey.degradation - shift)

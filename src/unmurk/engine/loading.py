@@ -1,0 +1,29 @@
+"""Models, loaded once for each process and device."""
+
+import threading
+from functools import lru_cache
+from os import PathLike
+from pathlib import Path
+from typing import cast
+
+import torch
+
+from unmurk.media.output import check_input
+from unmurk.models.weights import M, Model, load_model, shipped_weights
+
+AnyPath = str | PathLike[str]
+
+_loading = threading.Lock()
+
+
+def loaded(kind: type[M], weights: AnyPath | None, device: torch.device) -> M:
+    """Return the model for inference. A file that has changed is read again."""
+    path = check_input(shipped_weights(kind) if weights is None else weights)
+    with _loading:
+        return cast(M, _load(kind, path.resolve(), path.stat().st_mtime_ns, device))
+
+
+@lru_cache(maxsize=8)
+def _load(kind: type[Model], path: Path, _changed: int, device: torch.device) -> Model:
+    model = load_model(kind, path).requires_grad_(False)
+    return cast(Model, model.to(device, memory_format=torch.channels_last))  # type: ignore[call-overload]

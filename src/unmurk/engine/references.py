@@ -1,0 +1,56 @@
+"""Reference pairs: the built-in ones, and users' own."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unmurk.correction.resample import guide_size
+from unmurk.correction.samples import shrink_samples, to_numpy
+from unmurk.errors import UnmurkError
+from unmurk.media.stills import read_still
+from unmurk.models.drmir.reference import REFERENCE_PIXELS
+from unmurk.pixels import Layout, Pixels, find_white_level, to_rgb_floats
+from unmurk.tasks import Task
+
+BUILT_IN = Path(__file__).with_name("reference_pairs")
+
+ReferencePair = tuple[Tensor, Tensor]
+
+
+@cache
+def built_in_pair(task: Task) -> ReferencePair:
+    return read_pair((BUILT_IN / f"{task}.webp", BUILT_IN / "clean.webp"))
+
+
+def read_pair(reference: Any) -> ReferencePair:
+    """Check a (degraded, clean) pair of arrays or files, and make it small RGB."""
+    if not isinstance(reference, tuple | list) or len(reference) != 2:
+        raise UnmurkError("a reference is a pair of pictures: (degraded, clean)")
+    degraded, clean = (one_picture(each) for each in reference)
+    if degraded.shape[:2] != clean.shape[:2]:
+        raise UnmurkError(
+            "the reference pictures differ in size: the degraded one is {1}x{0} "
+            "and the clean one {3}x{2}".format(*degraded.shape[:2], *clean.shape[:2])
+        )
+    # The dark half of a pair would pass for data of fewer bits.
+    whites = [find_white_level(each) for each in (degraded, clean)]
+    if degraded.dtype == clean.dtype:
+        whites = [max(whites)] * 2
+    size = guide_size(degraded.shape[0], degraded.shape[1], REFERENCE_PIXELS)
+    return (
+        shrink_samples(to_rgb_floats(degraded, whites[0]), size),
+        shrink_samples(to_rgb_floats(clean, whites[1]), size),
+    )
+
+
+def one_picture(source: Any) -> Pixels:
+    if isinstance(source, str | Path):
+        source = read_still(Path(source)).pixels
+    shape = np.shape(source)
+    if Layout.of(shape).stack:
+        raise UnmurkError(f"one picture is needed here, not a stack of shape {shape}")
+    return to_numpy(source) if torch.is_tensor(source) else np.asarray(source)

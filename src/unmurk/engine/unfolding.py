@@ -1,0 +1,161 @@
+"""Running DRM-IR on a picture of any size: the whole at a small size, then tiles."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, product
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from unmurk.correction import hdr
+from unmurk.correction.field import mix_channels
+from unmurk.correction.resample import Size, shrink, size_of
+from unmurk.correction.samples import as_batch, clip_like, store
+from unmurk.correction.surfaces import LUMA, PictureSurface
+from unmurk.engine.devices import fast_precision
+from unmurk.models.drmir.network import Drmir, Lesson, Step
+from unmurk.models.drmir.reference import Reference
+
+TILE = 768
+_SMALLEST_TILE = 96
+_MARGIN = 48
+# Tiles start on the grid of the coarsest features, so neighbours compute the same.
+_GRID = 16
+
+
+@dataclass(frozen=True)
+class Survey:
+    """All that DRM-IR finds from the whole picture, which every tile then shares."""
+
+    model: Drmir
+    reference: Reference
+    steps: int
+    transmission: Tensor
+    degradation: Tensor
+    lessons: list[Lesson]
+    before: Tensor
+    after: Tensor
+
+    @classmethod
+    @torch.inference_mode()
+    def of(
+        cls, model: Drmir, guide: Tensor, reference: Reference, steps: int
+    ) -> "Survey":
+        # Haze and light are the same in a mirror. Asking twice evens out chance errors.
+        both = torch.cat([guide, guide.flip(3)])
+        estimates = model.estimator.forward(both, reference.signature)
+        inverses = 1 / estimates[0], estimates[1] / estimates[0]
+        gain, veil = ((each[:1] + each[1:].flip(3)) / 2 for each in inverses)
+        matrices = 1 / gain, veil / gain
+        small = shrink(guide, size_of(gain))
+        run = list(_unfold(model, small, matrices, reference, None, steps))
+        lessons = [step.lesson for step in run if step.lesson]
+        return cls(model, reference, steps, *matrices, lessons, small, run[-1].clean)
+
+    def unfold(self, tile: Tensor, corner: Size, whole: Size) -> Iterator[Step]:
+        """Yield the steps for the part of a picture whose top left is at `corner`."""
+        rows, columns = (
+            (torch.arange(length, device=tile.device) + start + 0.5) * 2 / side - 1
+            for length, start, side in zip(size_of(tile), corner, whole, strict=True)
+        )
+        grid = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=-1)[None]
+        transmission, degradation = (
+            # Apple's GPUs have no "border" padding, so the grid keeps inside instead.
+            functional.grid_sample(matrix, _inside(grid, matrix), align_corners=False)
+            for matrix in (self.transmission, self.degradation)
+        )
+        matrices = transmission, degradation
+        return _unfold(
+            self.model, tile, matrices, self.reference, self.lessons, self.steps
+        )
+
+
+def _inside(grid: Tensor, matrix: Tensor) -> Tensor:
+    limit = 1 - 1 / grid.new_tensor(size_of(matrix)[::-1])
+    return grid.clamp(-limit, limit)
+
+
+def _unfold(
+    model: Drmir,
+    picture: Tensor,
+    matrices: tuple[Tensor, Tensor],
+    reference: Reference,
+    lessons: list[Lesson] | None,
+    steps: int,
+) -> Iterator[Step]:
+    height, width = size_of(picture)
+    padding = 0, -width % _GRID, 0, -height % _GRID
+    padded = [
+        functional.pad(each, padding, "replicate") for each in (picture, *matrices)
+    ]
+    run = islice(
+        model.unfold(padded[0], padded[1], padded[2], reference, lessons), steps
+    )
+    while True:
+        # The precision must not stay on while the caller has a step in hand.
+        with fast_precision(picture.device):
+            step = next(run, None)
+        if step is None:
+            return
+        clean, transmission, degradation = (
+            each[:, :, :height, :width] for each in step[:3]
+        )
+        yield Step(clean, transmission, degradation, step.lesson)
+
+
+@torch.inference_mode()
+def restore_tiles(
+    survey: Survey,
+    surface: PictureSurface,
+    out: Any,
+    strength: float,
+    transfer: str = "sdr",
+) -> None:
+    """Write the restored picture to `out`. Tiles shrink if a GPU runs out of memory."""
+    out[...] = surface.samples
+    colours = surface.inside[..., : surface.colours]
+    results = out[surface.region][..., : surface.colours]
+    whole = colours.shape[0], colours.shape[1]
+
+    def restore(rows: slice, columns: slice) -> None:
+        top, left = max(0, rows.start - _MARGIN), max(0, columns.start - _MARGIN)
+        around = as_batch(
+            colours[top : rows.stop + _MARGIN, left : columns.stop + _MARGIN]
+        )
+        coded = (around / surface.white).expand(1, 3, -1, -1)
+        holes = ~coded.isfinite()
+        coded = coded.where(~holes, survey.before.mean()).clamp(0, 1)
+        before = hdr.to_display(coded, transfer)
+        after = deque(survey.unfold(before, (top, left), whole), maxlen=1)[0].clean
+        after = torch.lerp(before, after, strength)
+        change = hdr.carry_change(coded, before, after, transfer) - coded
+        if surface.colours == 1:
+            change = mix_channels(LUMA, change)
+        result = clip_like(around + surface.white * change, around, 0, surface.white)
+        inner = result[
+            ...,
+            rows.start - top : rows.stop - top,
+            columns.start - left : columns.stop - left,
+        ]
+        store(inner, results[rows, columns])
+
+    tile = TILE
+    while True:
+        try:
+            for rows, columns in product(*(_spans(side, tile) for side in whole)):
+                restore(rows, columns)
+            return
+        except torch.OutOfMemoryError:
+            tile //= 2
+            if tile < _SMALLEST_TILE:
+                raise
+
+
+def _spans(length: int, most: int) -> list[slice]:
+    """Cut a side into equal spans that start on the grid."""
+    count = -(-length // most)
+    step = -(-length // (count * _GRID)) * _GRID
+    return [slice(at, min(at + step, length)) for at in range(0, length, step)]

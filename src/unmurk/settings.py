@@ -1,0 +1,21 @@
+"""Checks on settings, which every front shares. They need no heavy import."""
+
+from collections.abc import Collection
+from numbers import Real
+
+from unmurk.errors import UnmurkError
+
+MAX_STRENGTH = 2.0
+
+
+def check_strength(strength: float) -> float:
+    if not (isinstance(strength, Real) and 0 <= float(strength) <= MAX_STRENGTH):
+        raise UnmurkError(
+            f"strength must be from 0 to {MAX_STRENGTH:g}, not {strength!r}"
+        )
+    return float(strength)
+
+
+def check_choice(setting: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise UnmurkError(f"unknown {setting} {value!r}: use {', '.join(choices)}")

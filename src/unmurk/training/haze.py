@@ -1,0 +1,98 @@
+"""Synthetic haze: the scattering model `O = t * B + (1 - t) * A`, in many weathers."""
+
+import cv2
+import numpy as np
+
+from unmurk.training.scenes import (
+    Picture,
+    Random,
+    random_depth,
+    resized,
+    smooth_noise,
+    snap_to_edges,
+)
+
+# Below this transmission nothing can be recovered. Targets keep the haze that lies
+# beyond it, so that models leave such places calm and don't amplify their noise.
+_FAINTEST = 0.12
+
+
+def add_haze(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Picture]:
+    """Return a hazy picture and the target that a model should make of it.
+
+    `layout` is the picture's `Photo.layout`, at any size.
+    """
+    height, width = clean.shape[:2]
+    small = max(1, height // 2), max(1, width // 2)
+    grey = cv2.cvtColor(resized(clean, *small), cv2.COLOR_RGB2GRAY).astype(np.float32)
+    layout = resized(layout, *small)
+    weather = rng.choice(["veil", "fog", "smoke"], p=[0.36, 0.52, 0.12])
+    sky = snap_to_edges(layout[..., 0], grey, 3)
+    sky = np.clip(1.3 * sky - 0.15, 0, 1)
+
+    if weather == "smoke":
+        billows = sum(smooth_noise(rng, *small, n) * 1.6 / n for n in (3, 6, 14))
+        thickness = rng.uniform(0.4, 1.5) * np.exp(rng.uniform(0.3, 1) * billows)
+    else:
+        depth = np.maximum(snap_to_edges(random_depth(rng, layout), grey, 4), sky)
+        if weather == "veil":
+            far = rng.uniform(0.15, 1.4)
+            near = far * rng.uniform(0.2, 0.9)
+        else:
+            far = rng.uniform(0.7, 3.4)
+            near = far * 0.6 * rng.random() ** 2
+        thickness = near + (far - near) * depth
+        if rng.random() < 0.4:
+            thickness *= 1 - _foreground(rng, layout, grey) * (1 - sky)
+    transmission = np.exp(-np.maximum(thickness, 0)).astype(np.float32)
+
+    def full(field: Picture) -> Picture:
+        return cv2.merge([resized(field, height, width)] * 3).astype(np.float32)
+
+    airlight = _airlight(rng, height, width, plain=weather == "veil")
+    # A scene is lit by the sky that lights its haze.
+    scene = clean * min(1.0, float(airlight[0, 0].mean()) + rng.uniform(0.1, 0.5))
+    if weather == "fog":
+        # Fog hides the sky altogether, and no model can know what was there.
+        scene += full(sky) * (airlight - scene)
+    in_linear_light = weather != "veil" and rng.random() < 0.4
+    if in_linear_light:
+        transmission **= 0.6
+
+    def veiled(share: Picture) -> Picture:
+        if in_linear_light:
+            glow = airlight * airlight
+            return np.sqrt(np.abs(glow + full(share) * (scene * scene - glow)))
+        return airlight + full(share) * (scene - airlight)
+
+    hazy = veiled(transmission)
+    if transmission.min() >= _FAINTEST:
+        return hazy, scene
+    left = np.minimum(transmission / _FAINTEST, 1)
+    return hazy, airlight + full(left) * (scene - airlight)
+
+
+def _foreground(rng: Random, layout: Picture, grey: Picture) -> Picture:
+    """Pick things at an edge of the picture to be close by, and so clear of haze.
+
+    Without them, one crisp branch convinces a model that there is no haze behind it.
+    """
+    height, width = grey.shape
+    rows = np.linspace(0, 1, height, dtype=np.float32)[:, None]
+    columns = np.linspace(0, 1, width, dtype=np.float32)
+    nearness = rng.uniform(-0.3, 1) * rows + rng.uniform(-1, 1) * columns
+    nearness = nearness + 0.7 * layout[..., 2] - rng.uniform(0, 1.5) * grey
+    near = nearness > np.quantile(nearness[::4, ::4], rng.uniform(0.6, 0.92))
+    return np.clip(snap_to_edges(near.astype(np.float32), grey, 2), 0, 1)
+
+
+def _airlight(rng: Random, height: int, width: int, *, plain: bool) -> Picture:
+    """Return the haze's own colour: bright or dull, bluish or brown, uneven."""
+    if plain and rng.random() < 0.7:
+        return np.full((height, width, 3), rng.uniform(0.78, 1), np.float32)
+    brightness = 1 - 0.65 * rng.random() ** 1.7
+    blueness = rng.normal(0.005, 0.045) if rng.random() < 0.75 else rng.uniform(0, 0.22)
+    tint = 1 + blueness * np.array([-1, -0.1, 1]) + rng.normal(0, 0.008, 3)
+    unevenness = rng.normal(0, rng.uniform(0, 0.05), (2, 3, 1))
+    corners = np.clip(brightness * tint / tint.max() * (1 + unevenness), 0, 1)
+    return resized(corners.astype(np.float32), height, width)

@@ -1,0 +1,75 @@
+"""The papers' losses, and their Tucker regulariser."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+import tensorly
+import torch
+from tensorly.decomposition import tucker
+from torch import Tensor
+
+from unmurk.correction.resample import size_of
+
+
+def charbonnier(result: Tensor, target: Tensor, epsilon: float = 1e-3) -> Tensor:
+    """Return the mean of `sqrt(difference**2 + epsilon**2)`."""
+    difference = (result - target).flatten()
+    # Its gradient is written out: autograd's takes five more passes over the pixels.
+    with torch.no_grad():
+        inverse = difference.square().add_(epsilon**2).rsqrt_()
+        floor = epsilon**2 * inverse.sum()
+        slope = inverse.mul_(difference)
+    return (torch.dot(difference, slope) + floor) / len(difference)
+
+
+def ssim_loss(result: Tensor, target: Tensor) -> Tensor:
+    """Return 1 - SSIM, with the Gaussian window set down at every third pixel."""
+    rows, columns = (_windows(side).to(result) for side in size_of(result))
+
+    def mean(values: Tensor) -> Tensor:
+        return (values @ columns.T).transpose(2, 3) @ rows.T
+
+    result_mean, target_mean = mean(result), mean(target)
+    bias = (result_mean - target_mean).square()
+    power = result_mean.square() + target_mean.square()
+    error = mean((result - target).square()) - bias
+    variance = mean(result.square() + target.square()) - power
+    return 1 - ((1 - bias / (power + 1e-4)) * (1 - error / (variance + 9e-4))).mean()
+
+
+@cache
+def _windows(side: int) -> Tensor:
+    centres = torch.arange(min(1, side - 1), side, 3)
+    weights = torch.exp(-((torch.arange(side) - centres[:, None]) ** 2) / (2 * 1.5**2))
+    weights[weights < 1e-3] = 0
+    return weights / weights.sum(1, keepdim=True)
+
+
+def supervised(result: Tensor, target: Tensor) -> Tensor:
+    """DRM-IR's loss on one picture (equation 33)."""
+    return ssim_loss(result, target) + charbonnier(result, target)
+
+
+def over_steps(results: Sequence[Tensor], target: Tensor) -> Tensor:
+    """Weigh each step's loss twice as much as the one before (equations 34 and 35)."""
+    total = sum(2**k for k in range(len(results)))
+    losses = [2**k / total * supervised(each, target) for k, each in enumerate(results)]
+    return torch.stack(losses).sum()
+
+
+def tucker_penalty(field: Tensor, rank_share: float = 0.4) -> Tensor:
+    """Return how far a (C, H, W) field lies from its low-rank Tucker reconstruction.
+
+    Noise and isolated spikes are what a low rank cannot express. The reconstruction is
+    a fixed target: gradients through an SVD are slow and unstable.
+    """
+    channels, height, width = field.shape
+    ranks = [channels, *(max(1, round(rank_share * side)) for side in (height, width))]
+    with tensorly.backend_context("numpy", local_threadsafe=True):
+        values = field.detach().cpu().numpy().astype(np.float64)
+        if not values.any():
+            return field.sum() * 0
+        factors = tucker(values, ranks, n_iter_max=1, random_state=1)
+        smooth = tensorly.tucker_to_tensor(factors)
+    return charbonnier(field, torch.from_numpy(smooth).to(field))
