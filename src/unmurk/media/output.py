@@ -39,13 +39,19 @@ def check_output(
                 f"{destination}: the file exists; choose another name, "
                 "or replace it with --overwrite (overwrite=True in Python)"
             )
-        folder = next(
-            parent for parent in destination.absolute().parents if parent.exists()
+    check_folder(destination.parent)
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a folder that can be neither written in nor made."""
+    with naming_os_errors(folder, "write"):
+        nearest = next(
+            (path for path in (folder, *folder.parents) if path.exists()), None
         )
-        if not folder.is_dir():
-            raise UnmurkError(f"{destination}: {folder} is not a folder")
-        if not os.access(folder, os.W_OK | os.X_OK):
-            raise UnmurkError(f"{destination}: no permission to write in {folder}")
+        if nearest is None or not nearest.is_dir():
+            raise UnmurkError(f"{nearest or folder}: this is not a folder")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise UnmurkError(f"{nearest}: no permission to write in this folder")
 
 
 @contextmanager

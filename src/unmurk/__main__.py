@@ -1,0 +1,3 @@
+from unmurk.cli.app import main
+
+main()

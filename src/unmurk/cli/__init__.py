@@ -1,0 +1,1 @@
+"""The `unmurk` command. Heavy imports wait until a command needs them."""

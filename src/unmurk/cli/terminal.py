@@ -1,0 +1,76 @@
+"""What the command shows, and how it ends."""
+
+import logging
+import re
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import NoReturn
+
+import typer
+
+from unmurk.errors import UnmurkError, UnmurkWarning
+
+_CONTROL_CHARACTERS = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff]")
+# They log harmless remarks, and faults that are reported as errors anyway.
+_CHATTY_LOGGERS = ("imagecodecs", "tifffile")
+
+
+class _Stopped(KeyboardInterrupt):
+    """A request to end, which unwinds and cleans up as Ctrl-C does."""
+
+
+def one_line(text: str) -> str:
+    """Spell out the characters in a file's name that would steer the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(text: str) -> None:
+    print(one_line(text), flush=True)
+
+
+def complain(kind: str, text: object) -> None:
+    print(one_line(f"{kind}: {text}"), file=sys.stderr, flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def plain_reports() -> Iterator[None]:
+    """Show warnings and failures as single lines, and set the exit status."""
+    for name in _CHATTY_LOGGERS:
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="always", category=UnmurkWarning):
+            warnings.showwarning = lambda message, *_, **__: complain(
+                "warning", message
+            )
+            yield
+    except UnmurkError as error:
+        complain("error", error)
+        raise typer.Exit(1) from None
+    except MemoryError:
+        complain("error", "not enough memory")
+        raise typer.Exit(1) from None
+    except KeyboardInterrupt as stop:
+        complain("stopped", "no unfinished file was kept")
+        number = stop.args[0] if isinstance(stop, _Stopped) else signal.SIGINT
+        raise typer.Exit(128 + number) from None
+
+
+def clean_up_on_termination() -> None:
+    """Let a kill, or a closed terminal, remove unfinished files."""
+
+    def stop(number: int, _frame: FrameType | None) -> NoReturn:
+        raise _Stopped(number)
+
+    for number in signal.Signals:
+        # Under nohup a hang-up is ignored, and must stay so.
+        is_fatal = signal.getsignal(number) == signal.SIG_DFL
+        if number.name in ("SIGTERM", "SIGHUP") and is_fatal:
+            signal.signal(number, stop)

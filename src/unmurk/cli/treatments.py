@@ -1,0 +1,128 @@
+"""What `dehaze` and `restore` do to a picture and to a video."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import unmurk
+from unmurk.cli.bars import Report
+from unmurk.errors import UnmurkError
+from unmurk.media.containers import CODECS, PRESETS
+from unmurk.media.output import check_input
+from unmurk.media.stills import Still
+from unmurk.pixels import Pixels
+from unmurk.settings import check_choice, check_strength
+from unmurk.tasks import TASKS
+
+Notify = Callable[[str], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Treatment(ABC):
+    """A command's settings. Making one checks them, without loading torch."""
+
+    strength: float
+    device: str
+    weights: Path | None
+    white_level: float | None
+    codec: str | None
+    crf: int | None
+    preset: str | None
+    overwrite: bool
+
+    def __post_init__(self) -> None:
+        check_strength(self.strength)
+        if self.weights is not None:
+            check_input(self.weights)
+        if self.white_level is not None and not 0 < self.white_level < math.inf:
+            raise UnmurkError(
+                f"the white level must be above 0, not {self.white_level}"
+            )
+        if self.codec is not None:
+            check_choice("codec", self.codec, CODECS)
+        if self.preset is not None:
+            check_choice("preset", self.preset, PRESETS)
+
+    @abstractmethod
+    def picture(self, still: Still, notify: Notify) -> Pixels: ...
+
+    @abstractmethod
+    def video(
+        self, source: Path, destination: Path, progress: Report, notify: Notify
+    ) -> int: ...
+
+    def _model_settings(self) -> dict[str, Any]:
+        return {
+            "strength": self.strength,
+            "device": self.device,
+            "weights": self.weights,
+        }
+
+    def _video_settings(self) -> dict[str, Any]:
+        encoding = {"codec": self.codec, "crf": self.crf, "preset": self.preset}
+        return self._model_settings() | encoding | {"overwrite": self.overwrite}
+
+
+class Dehaze(Treatment):
+    def picture(self, still: Still, notify: Notify) -> Pixels:
+        clear: Pixels = unmurk.dehaze(
+            still.pixels, white_level=still.white_level, **self._model_settings()
+        )
+        return clear
+
+    def video(
+        self, source: Path, destination: Path, progress: Report, notify: Notify
+    ) -> int:
+        return unmurk.dehaze_video(
+            source, destination, progress=progress, **self._video_settings()
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restore(Treatment):
+    task: str
+    reference: tuple[Path, Path] | None
+    steps: int | None
+    frames: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("task", self.task, ("auto", *TASKS))
+        check_choice("frames setting", self.frames, ("keyframes", "all"))
+        if self.steps is not None and self.steps < 1:
+            raise UnmurkError(f"steps must be at least 1, not {self.steps}")
+        for path in self.reference or ():
+            check_input(path)
+
+    def picture(self, still: Still, notify: Notify) -> Pixels:
+        restored: Pixels = unmurk.restore(
+            still.pixels,
+            white_level=still.white_level,
+            **self._task_settings(),
+            **self._model_settings(),
+        )
+        if self.task == "auto":
+            condition = unmurk.detect(
+                still.pixels, device=self.device, white_level=still.white_level
+            )
+            notify(f"detected: {condition}")
+        return restored
+
+    def video(
+        self, source: Path, destination: Path, progress: Report, notify: Notify
+    ) -> int:
+        return unmurk.restore_video(
+            source,
+            destination,
+            frames=self.frames,
+            progress=progress,
+            notify=notify,
+            **self._task_settings(),
+            **self._video_settings(),
+        )
+
+    def _task_settings(self) -> dict[str, Any]:
+        return {"task": self.task, "reference": self.reference, "steps": self.steps}
