@@ -162,7 +162,7 @@ def test_stopping_leaves_no_file(launch, clip, number):
         time.sleep(0.02)
     process.send_signal(number)
     assert (
-        process.communicate(timeout=60)[1] == "stopped: no unfinished file was kept\n"
+        process.communicate(timeout=60)[1] == "stopped: only finished files are kept\n"
     )
     assert process.returncode == 128 + number
     assert list(Path().iterdir()) == [Path("in.mp4")]

@@ -30,7 +30,7 @@ class _SpeedColumn(ProgressColumn):
 
 def make_bars() -> Progress:
     """Return an area for bars, to enter with `with`. It shows only on a terminal."""
-    console = Console(stderr=True)
+    console = Console(stderr=True, soft_wrap=True)
     name = Column(max_width=32, no_wrap=True, overflow="ellipsis")
     return Progress(
         TextColumn("{task.description}", markup=False, table_column=name),

@@ -58,7 +58,7 @@ def plain_reports() -> Iterator[None]:
         complain("error", "not enough memory")
         raise typer.Exit(1) from None
     except KeyboardInterrupt as stop:
-        complain("stopped", "no unfinished file was kept")
+        complain("stopped", "only finished files are kept")
         number = stop.args[0] if isinstance(stop, _Stopped) else signal.SIGINT
         raise typer.Exit(128 + number) from None
 

@@ -47,7 +47,7 @@ def make_upright(stored: Still, orientation: int | None = None) -> Still:
         pages_last = np.moveaxis(pixels, 0, -1) if pixels.ndim == 4 else pixels
         turned = turn.upright(pages_last)
         pixels = np.moveaxis(turned, -1, 0) if pixels.ndim == 4 else turned
-    upright = replace(stored, pixels=np.require(pixels, requirements="CW"))
+    upright = replace(stored, pixels=np.require(pixels, requirements=["C", "W"]))
 
     exif.update(Base.Orientation, 1)
     for tag in (Base.ImageWidth, Base.ExifImageWidth):
