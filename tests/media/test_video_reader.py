@@ -71,6 +71,12 @@ def test_a_cut_without_encoding(name, codec, ffmpeg, difference):
     assert_exact(path, ffmpeg, difference)
 
 
+def test_b_frames_that_the_muxer_was_not_told_of(ffmpeg, difference):
+    path = ffmpeg.folder / "a.mp4"
+    ffmpeg.run("-i {} -c copy {}", ffmpeg.make("a.h264", B_FRAMES), path)
+    assert_exact(path, ffmpeg, difference)
+
+
 def test_a_transport_stream_joined_and_entered_midway(ffmpeg, difference):
     path = ffmpeg.make("a.ts", B_FRAMES, seconds=1)
     data = path.read_bytes()

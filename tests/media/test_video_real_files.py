@@ -1,6 +1,7 @@
 """Videos from real phones, browsers and broadcasters."""
 
 import random
+import re
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -74,10 +75,10 @@ def kept_facts(report):
         ],
         "chapters": [(c["start_time"], c.get("tags")) for c in report["chapters"]],
         "tags": {
-            key.lower(): value
+            # MP4 stores a position as numbers, which come back with four decimals.
+            key.lower(): re.sub(r"0+(?=[-+/])", "", value)
             for key, value in report["format"].get("tags", {}).items()
-            if key.lower() != "encoder"
-            and not key.startswith(("major", "minor", "comp"))
+            if not key.lower().startswith(("encoder", "major", "minor", "compatible"))
         },
     }
 

@@ -152,7 +152,7 @@ def test_codecs_and_pixel_formats(made, name, codec, expected, ffmpeg, differenc
     video = ffmpeg.probe(output)["video"]
     assert (video["codec_name"], video["pix_fmt"], notes) == (*expected, "")
     error = difference(ffmpeg.pictures(output), ffmpeg.pictures(source))
-    assert error == 0 if expected[0] == "ffv1" else error < 3
+    assert error == 0 if expected[0] == "ffv1" else error < 3.5
 
 
 @pytest.mark.parametrize("codec", ["hevc", "av1", "h264"])

@@ -3,6 +3,7 @@ from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -22,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("error::unmurk.errors.UnmurkWarning")
 
 COLOURS = np.array([(200, 40, 40), (30, 190, 60), (40, 60, 220), (255, 255, 255)], "u1")
 FLATS = np.broadcast_to(COLOURS[:, None, None], (4, 48, 64, 3))
-sizes = st.tuples(st.integers(1, 40), st.integers(1, 40))
+sizes = st.tuples(st.integers(1, 140), st.integers(1, 40))
 
 
 def write(path, pictures, **options):
@@ -129,6 +130,18 @@ def test_rgb_and_planes_are_inverses(size, pix_fmt, tags, orientation):
     np.testing.assert_allclose(to_rgb(frame)[..., :3] / scale, picture, atol=2)
     small = to_rgb(frame, (max(1, shown[0] // 2), max(1, shown[1] // 3)))
     assert small.shape[:2] == (max(1, shown[0] // 2), max(1, shown[1] // 3))
+
+
+def test_chroma_is_enlarged_bilinearly_with_no_seams():
+    blank = blank_frame(planar_format("yuv420p"), ColourTags(), (201, 35))
+    random = np.random.default_rng(0)
+    luma, *chroma = (random.integers(90, 160, p.shape, "u1") for p in blank.planes)
+    large = [cv2.resize(plane, None, fx=2, fy=2)[:201, :35] for plane in chroma]
+    matrix, black = blank.coding.from_rgb()
+    expected = (np.dstack([luma, *large]) - black) @ np.linalg.inv(matrix).T * 255
+    error = to_rgb(replace(blank, planes=(luma, *chroma))) - expected
+    assert np.abs(error).max() < 3
+    assert abs(error.mean()) < 0.3
 
 
 @given(st.lists(st.none() | st.integers(-5000, 5000), max_size=30))

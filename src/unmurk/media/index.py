@@ -14,6 +14,8 @@ from unmurk.media.damage import find_truncation
 from unmurk.media.source import Packet, VideoSource, is_mov
 
 _PROBED_FRAMES = 6
+# Above this in FFmpeg's field orders, each field may have a packet of its own.
+_PROGRESSIVE = 1
 # An MPEG-4 packet this small may be a placeholder that gives no frame.
 _PLACEHOLDER_BYTES = 20
 
@@ -69,7 +71,7 @@ class FrameIndex:
             if not self._table_is_whole():
                 self._adopt(self._scan())
                 self._arrange()
-            if verify and (self._is_doubtful or not self._agrees_with_decoder()):
+            if verify and not self._is_predictable():
                 self._decode_all()
             self._count()
             #: If the file breaks off, a line that says how much of it is left.
@@ -184,8 +186,14 @@ class FrameIndex:
         self._table_steps: set[int] = set()
         if not self._is_mov or not self._source.stream.frames:
             return groups
+        stream = self._source.stream
+        self._starts_cleanly = (
+            self._source.codec in ("h264", "hevc")
+            and stream.codec_context.field_order <= _PROGRESSIVE
+            and any(sample.is_keyframe for sample in stream.index_entries[:1])
+        )
         file_size, previous = self.path.stat().st_size, None
-        for number, sample in enumerate(self._source.stream.index_entries):
+        for number, sample in enumerate(stream.index_entries):
             size, stamp = sample.size, sample.timestamp
             if not size or sample.pos + size > file_size or self._is_placeholder(size):
                 return []
@@ -261,6 +269,20 @@ class FrameIndex:
             group.stamps = []
         self.restarts = clock.restarts
         self._count()
+
+    def _is_predictable(self) -> bool:
+        return not self._is_doubtful and (
+            self._is_plain() or self._agrees_with_decoder()
+        )
+
+    def _is_plain(self) -> bool:
+        """Say whether this is ordinary MP4 video, in which every packet is a frame."""
+        if not self._table_steps or not self._groups[0].count:
+            return False
+        numbers = [entry.number for entry in self._entries(0)]
+        # A muxer that was not told of B-frames gives them times in the wrong order.
+        is_ordered = not self._reorders or numbers != sorted(numbers)
+        return self._starts_cleanly and numbers[0] == 0 and is_ordered
 
     def _agrees_with_decoder(self) -> bool:
         """Compare the first frames with the forecast, dropping an undecodable start."""

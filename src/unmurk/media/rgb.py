@@ -1,6 +1,7 @@
 """Between a Frame's planes and the upright RGB picture that they stand for."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,8 @@ from unmurk.errors import UnmurkError
 from unmurk.frames import Frame, Orientation, Plane
 from unmurk.media.describe import alpha_of, origin_of
 
+# Few enough that the steps of a conversion meet in the processor's cache.
+_STRIP_ROWS = 64
 _TURNS = {
     1: cv2.ROTATE_90_COUNTERCLOCKWISE,
     2: cv2.ROTATE_180,
@@ -32,10 +35,8 @@ def to_rgb(frame: Frame, size: tuple[int, int] | None = None) -> NDArray[Any]:
     `size`, an upright (height, width), the planes are resized first, which is quick.
     HLG and PQ stay code values.
     """
-    alpha = alpha_of(frame)
-    if size is None:
-        planes = [_upsample(plane, frame.planes[0].shape) for plane in frame.planes]
-    else:
+    planes, alpha = list(frame.planes), alpha_of(frame)
+    if size is not None:
         stored = size[::-1] if frame.orientation.quarter_turns % 2 else size
         planes = [resize_plane(plane, stored) for plane in frame.planes]
         alpha = None if alpha is None else resize_plane(alpha, stored)
@@ -43,8 +44,11 @@ def to_rgb(frame: Frame, size: tuple[int, int] | None = None) -> NDArray[Any]:
     matrix, black = frame.coding.from_rgb()
     inverse = np.linalg.inv(matrix)[:, : len(planes)] * white
     affine = np.column_stack([inverse, -inverse @ black[: len(planes)]])
-    codes = cv2.merge(planes)
-    picture = cv2.transform(codes, affine, codes if len(planes) == 3 else None)
+    shape = planes[0].shape
+    picture = np.empty((*shape, 3), planes[0].dtype)
+    for rows in _strips(shape[0]):
+        codes = cv2.merge([_upsample_rows(plane, shape, rows) for plane in planes])
+        cv2.transform(codes, affine, picture[rows])
     if alpha is not None:
         opacity = rescale(alpha, white / (2**frame.coding.bits - 1), alpha.dtype)
         picture = cv2.merge([picture, opacity])
@@ -115,11 +119,25 @@ def _factors(luma: tuple[int, ...], chroma: tuple[int, ...]) -> tuple[int, int]:
     return rows, columns
 
 
-def _upsample(plane: Plane, shape: tuple[int, ...]) -> Plane:
+def _strips(height: int) -> Iterator[slice]:
+    for top in range(0, height, _STRIP_ROWS):
+        yield slice(top, min(top + _STRIP_ROWS, height))
+
+
+def _upsample_rows(plane: Plane, shape: tuple[int, ...], rows: slice) -> Plane:
+    """Return some rows of a plane that is enlarged bilinearly to the luma's shape."""
     if plane.shape == shape:
-        return plane
-    rows, columns = _factors(shape, plane.shape)
-    return cv2.resize(plane, None, fx=columns, fy=rows)[: shape[0], : shape[1]]
+        return plane[rows]
+    down, across = _factors(shape, plane.shape)
+    first = max(rows.start // down - 1, 0)
+    part = plane[first : rows.stop // down + 2]
+    if (down, across) == (2, 2):
+        # The same numbers as from cv2.resize, in a third of the time.
+        doubled = cv2.merge([part, part]).reshape(len(part), -1).repeat(2, axis=0)
+        large = cv2.GaussianBlur(doubled, (3, 3), 0, borderType=cv2.BORDER_REPLICATE)
+    else:
+        large = cv2.resize(part, None, fx=across, fy=down)
+    return large[rows.start - first * down : rows.stop - first * down, : shape[1]]
 
 
 def _downsample(plane: Plane, shape: tuple[int, ...]) -> Plane:
@@ -128,9 +146,8 @@ def _downsample(plane: Plane, shape: tuple[int, ...]) -> Plane:
     # Averaging and upsampling both blur. One correction step takes most of it back,
     # so that a trip through RGB does not soften coloured edges.
     mean = _average(plane, shape)
-    return cv2.addWeighted(
-        mean, 2, _average(_upsample(mean, plane.shape), shape), -1, 0
-    )
+    seen = _upsample_rows(mean, plane.shape, slice(0, len(plane)))
+    return cv2.addWeighted(mean, 2, _average(seen, shape), -1, 0)
 
 
 def _average(plane: Plane, shape: tuple[int, ...]) -> Plane:

@@ -165,9 +165,11 @@ class VideoSource:
         self._is_unread = False
         return (Packet(*numbered) for numbered in enumerate(self.demux()))
 
-    def decode(self, packets: Iterable[Packet]) -> Iterator[Decoded]:
+    def decode(
+        self, packets: Iterable[Packet], threads: str = "AUTO"
+    ) -> Iterator[Decoded]:
         """Yield the pictures that decode, and count the failures."""
-        decoder = self._decoder()
+        decoder = self._decoder(threads)
         sent: dict[int, tuple[int | None, int]] = {}
         for packet in chain(packets, [None]):
             if packet:
@@ -201,7 +203,8 @@ class VideoSource:
         return _CHROMA_LOCATIONS.get(b"".join(found.groups())) if found else None
 
     def first_picture(self) -> Decoded:
-        first = next(self.decode(self.packets()), None)
+        # Frame threads would decode several pictures before they gave up the first.
+        first = next(self.decode(self.packets(), threads="SLICE"), None)
         if first is None:
             raise self.no_frames()
         return first
@@ -231,7 +234,7 @@ class VideoSource:
                 stream.discard = Discard.all
         self._is_open = self._is_unread = True
 
-    def _decoder(self) -> av.VideoCodecContext:
+    def _decoder(self, threads: str) -> av.VideoCodecContext:
         decoder = self.stream.codec_context
         tags = {key.lower(): value for key, value in self.stream.metadata.items()}
         if self.codec in ("vp8", "vp9") and tags.get("alpha_mode") == "1":
@@ -241,7 +244,7 @@ class VideoSource:
             for tag in ("colorspace", "color_range", "color_trc", "color_primaries"):
                 setattr(decoder, tag, getattr(self.stream.codec_context, tag))
         if not decoder.is_open:
-            decoder.thread_type = "AUTO"
+            decoder.thread_type = threads
             decoder.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
         return decoder
 
