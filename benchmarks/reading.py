@@ -1,6 +1,6 @@
 """Time VideoReader beside OpenCV's VideoCapture, and a rewrite beside plain ffmpeg.
 
-    python benchmarks/reading.py [--video 4K.mp4] [--frames 120]
+    python benchmarks/reading.py [--video 4K.mp4] [--frames 300]
 
 Without a video, ffmpeg makes a 4K H.264 clip with grain and a keyframe every 60 frames.
 """
@@ -64,6 +64,7 @@ def time_access(path: Path, table: Table) -> None:
     }
     for name, numbers in patterns.items():
         with VideoReader(path) as video:
+            len(video)  # Opening is timed apart, for both.
             ours = mean_read(video.__getitem__, numbers)
         add_row(table, name, ours, mean_read(opencv_reader(path), numbers))
     with VideoReader(path) as video:
@@ -106,7 +107,7 @@ def add_row(table: Table, name: str, ours: float, theirs: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--video", type=Path)
-    parser.add_argument("--frames", type=int, default=120)
+    parser.add_argument("--frames", type=int, default=300)
     arguments = parser.parse_args()
     table = Table("", "unmurk, ms", "OpenCV, ms", "times faster")
     with tempfile.TemporaryDirectory() as name:

@@ -1,6 +1,7 @@
 import copy
 import pickle
 import random
+import struct
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -200,6 +201,14 @@ def test_a_playlist_cannot_read_another_file(name, playlist, ffmpeg):
 def test_frames_over_the_limit_are_refused_from_the_header(tmp_path):
     path = tmp_path / "huge.y4m"
     path.write_bytes(b"YUV4MPEG2 W16000 H12000 F25:1 C420jpeg\nFRAME\n")
+    with pytest.raises(UnmurkError, match="limit of 160 million pixels"):
+        VideoReader(path)
+
+
+def test_a_size_that_ffmpeg_withholds_is_refused_too(ffmpeg):
+    path = ffmpeg.make("a.avi", "-c:v ffv1", seconds=0.04)
+    sizes = (struct.pack("<2i", *size) for size in ((64, 48), (14000, 14000)))
+    path.write_bytes(path.read_bytes().replace(*sizes))
     with pytest.raises(UnmurkError, match="limit of 160 million pixels"):
         VideoReader(path)
 

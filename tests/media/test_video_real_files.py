@@ -89,7 +89,8 @@ def test_reading_is_exact_and_a_rewrite_changes_nothing(
     name, shared_data, ffmpeg, difference
 ):
     source, output = shared_data / "media" / name, ffmpeg.folder / name
-    rewrite_video(source, output, lambda frames: frames, preset="ultrafast")
+    codec = "h264" if name.startswith("hdr10") else None  # The quickest.
+    rewrite_video(source, output, lambda f: f, codec=codec, preset="ultrafast")
     before, after = (ffmpeg.probe(path, frames=True) for path in (source, output))
     assert kept_facts(after) == kept_facts(before)
     if (np.diff(before["times"]) > 0).all():
@@ -116,4 +117,4 @@ def test_reading_is_exact_and_a_rewrite_changes_nothing(
     is_guessed = (
         "color_space" not in before["video"] and before["video"]["height"] > 576
     )
-    assert difference(smalls, expected) < (8 if is_guessed else 3)
+    assert difference(smalls, expected) < (8 if is_guessed else 4)

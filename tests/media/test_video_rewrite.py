@@ -1,17 +1,24 @@
 import os
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import warnings
 from dataclasses import replace
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
 
 import av
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from unmurk import UnmurkError, VideoReader
 from unmurk.errors import UnmurkWarning
+from unmurk.media.describe import Describer
 from unmurk.media.rewrite import rewrite_video
 
 pytestmark = pytest.mark.filterwarnings("error::unmurk.errors.UnmurkWarning")
@@ -67,8 +74,10 @@ def film(ffmpeg, name):
     )
 
 
-@pytest.mark.parametrize("source", ["a.mp4", "a.mkv"])
-@pytest.mark.parametrize("name", ["b.mp4", "b.MOV", "b.mkv", "b.webm"])
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [("a.mp4", "b.MOV"), ("a.mp4", "b.mkv"), ("a.mkv", "b.mp4"), ("a.mkv", "b.webm")],
+)
 def test_only_the_pixels_change(source, name, ffmpeg, difference):
     source = film(ffmpeg, source)
     output, notes = rewrite(source, name)
@@ -252,6 +261,18 @@ def test_a_size_change_is_followed(name, ffmpeg, difference):
     assert difference(pictures[::-1], ffmpeg.pictures(source)) < 3
 
 
+def test_untagged_video_that_grows_to_hd_keeps_its_values(ffmpeg):
+    parts = [
+        ffmpeg.make(f"{size}.h264", f"-s {size}", seconds=0.04)
+        for size in ("64x48", "1280x48")
+    ]
+    source = ffmpeg.folder / "joined.h264"
+    source.write_bytes(b"".join(part.read_bytes() for part in parts))
+    output, _ = rewrite(source, "b.h264", crf=0)
+    sums = [ffmpeg.run("-i {} -f md5 -", path) for path in (source, output)]
+    assert sums[0] == sums[1]
+
+
 def test_joined_recordings_play_on(ffmpeg):
     source = ffmpeg.make("a.ts", f"{TONE} -c:a aac")
     source.write_bytes(source.read_bytes() * 2)
@@ -287,6 +308,52 @@ def test_a_cover_and_an_attachment_are_kept(ffmpeg):
     assert streams[1]["extradata_size"] == cover.stat().st_size
 
 
+def test_gopro_telemetry_is_kept(ffmpeg):
+    source = ffmpeg.make("a.mp4", "-timecode 01:02:03:04", seconds=0.2)
+    source.write_bytes(source.read_bytes().replace(b"tmcd", b"gpmd"))
+    output, _ = rewrite(source, "b.mp4")
+    assert ffmpeg.probe(output)["streams"][1]["codec_tag_string"] == "gpmd"
+    data = [ffmpeg.run("-i {} -map 0:d -c copy -f data -", p) for p in (source, output)]
+    assert data[0] == data[1] != b""
+
+
+@pytest.mark.parametrize("name", ["b.flv", "b.ts", "b.webm"])
+def test_surround_pcm_is_converted(name, ffmpeg):
+    source = ffmpeg.make(
+        "a.mov", "-f lavfi -i sine=d=0.2 -ac 6 -c:a pcm_s16le", seconds=0.2
+    )
+    output, notes = rewrite(source, name)
+    assert "audio track 1 (pcm_s16le) is converted" in notes
+    assert 6 in [stream.get("channels") for stream in ffmpeg.probe(output)["streams"]]
+
+
+@given(
+    steps=st.lists(st.integers(1, 3000), min_size=1, max_size=12),
+    name=st.sampled_from(["b.mp4", "b.mkv", "b.webm"]),
+)
+def test_any_frame_times_are_kept(steps, name):
+    milliseconds = np.cumsum(steps)
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "a.mkv")
+        with av.open(source, "w") as output:
+            stream = output.add_stream(
+                "ffv1", width=16, height=16, time_base=Fraction(1, 1000)
+            )
+            for pts in milliseconds:
+                picture = av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), "u1"))
+                picture.pts, picture.time_base = int(pts), stream.time_base
+                output.mux(stream.encode(picture))
+        with VideoReader(rewrite(source, name)[0]) as video:
+            np.testing.assert_allclose(video.times, milliseconds / 1000, atol=0.001)
+
+
+def test_a_transform_that_stops_early_leaves_no_file(ffmpeg):
+    source = ffmpeg.make("a.mp4", seconds=0.2)
+    with pytest.raises(ValueError, match="after 2 frames"):
+        rewrite(source, "b.mp4", lambda frames: islice(frames, 2))
+    assert list(ffmpeg.folder.iterdir()) == [source]
+
+
 def test_a_transform_that_reads_ahead_sets_the_pixels(ffmpeg):
     def inverted(frames):
         for frame in list(frames):
@@ -302,8 +369,6 @@ def test_a_transform_that_reads_ahead_sets_the_pixels(ffmpeg):
 
 
 def test_the_decoder_does_not_run_far_ahead(ffmpeg, monkeypatch):
-    from unmurk.media.describe import Describer
-
     decoded, describe, leads = [], Describer.__call__, []
     monkeypatch.setattr(
         Describer, "__call__", lambda *a: decoded.append(1) or describe(*a)

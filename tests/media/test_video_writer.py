@@ -179,6 +179,12 @@ def test_bad_pictures_leave_no_file(pictures, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("codec", ["hevc", "av1"])
+def test_sizes_that_would_crash_an_encoder_are_refused(codec, tmp_path):
+    with pytest.raises(UnmurkError, match="8x8 are too small"):
+        write(tmp_path / "a.mp4", FLATS[:, :8, :8], codec=codec)
+
+
 def test_an_existing_file_is_replaced_only_on_request(tmp_path):
     path = write(tmp_path / "a.mp4", FLATS)
     with pytest.raises(UnmurkError, match="exists"):

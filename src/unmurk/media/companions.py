@@ -17,8 +17,9 @@ from unmurk.errors import UnmurkError
 from unmurk.media.clock import Clock
 from unmurk.media.source import is_mov, open_input
 
-# These muxers take any codec, and write the rest so that nothing can read it.
+# These muxers take any codec, and then crash or write a track that nothing can read.
 _PLAYABLE = {
+    "flv": {"aac", "mp3"},
     "mpegts": {"aac", "ac3", "eac3", "mp2", "mp3", "opus", "dts", "h264", "hevc"}
     | {"mpeg2video", "dvb_subtitle", "klv", "timed_id3"},
     "avi": {"ac3", "mp2", "mp3", "pcm_u8", "pcm_s16le", "pcm_s24le", "pcm_alaw"}
@@ -343,7 +344,7 @@ def _is_rebuilt(stream: Stream) -> bool:
 def _is_accepted(kind: type[_Track], stream: Stream, muxer: str) -> bool:
     """Try a stream on a file in memory: many are refused only with the header."""
     if muxer in ("gif", "ivf", "h264", "hevc") or (
-        muxer in (*_PLAYABLE, "flv") and kind is _ConvertedSubtitles
+        muxer in _PLAYABLE and kind is _ConvertedSubtitles
     ):
         return False
     try:

@@ -59,10 +59,11 @@ class ColourTags:
         )
         matrix = self.matrix
         if matrix in _UNTAGGED:
-            matrix = MATRICES[untagged or self._usual_matrix(shape)]
+            matrix = MATRICES[untagged or self.usual_matrix(shape)]
         return Coding(layout.bits, full_range, _LUMA_WEIGHTS[matrix], transfer)
 
-    def _usual_matrix(self, shape: tuple[int, ...]) -> MatrixName:
+    def usual_matrix(self, shape: tuple[int, ...]) -> MatrixName:
+        """Return the matrix that players assume when there is no tag."""
         if self.primaries == ColorPrimaries.BT2020:
             return "bt2020"
         is_hd = max(shape) >= 1280 or min(shape) > 576

@@ -25,6 +25,14 @@ _LIBRARIES = {
 }
 # The default is visually lossless; the limit is the coarsest that the encoder takes.
 _CRFS = {"h264": (16, 51), "hevc": (17, 51), "av1": (18, 63), "vp9": (16, 63)}
+# Each 4K frame that an encoder looks ahead takes about 40 MB.
+_LARGE_PIXELS = 2560 * 1600
+_SHORT_LOOKAHEAD = {
+    "h264": {"x264-params": "rc-lookahead=3:sync-lookahead=0"},
+    "hevc": {"x265-params": "rc-lookahead=3:bframes=2:frame-threads=1"},
+    "av1": {"svtav1-params": "hierarchical-levels=2:lookahead=0:lp=2"},
+    "vp9": {"lag-in-frames": "4"},
+}
 _HARDWARE = ("videotoolbox", "nvenc", "qsv", "amf")
 # The encoders' own speed scales, from the fastest preset to the slowest.
 _AV1_SPEEDS = (12, 11, 10, 9, 8, 7, 6, 4, 2)
@@ -120,9 +128,11 @@ def choose_encoder(
         return _hardware_encoder(path, codec, wanted, shape, crf)
     speed = PRESETS.index(settings.preset or _DEFAULT_PRESET)
     layout = fitted[codec]
-    return Encoder(
-        codec, _LIBRARIES[codec], layout, _options(codec, layout, shape, crf, speed)
-    )
+    options = _options(codec, layout, shape, crf, speed)
+    if shape[0] * shape[1] > _LARGE_PIXELS:
+        for key, value in _SHORT_LOOKAHEAD.get(codec, {}).items():
+            options[key] = f"{options[key]}:{value}" if key in options else value
+    return Encoder(codec, _LIBRARIES[codec], layout, options)
 
 
 def _fit_layout(

@@ -10,8 +10,11 @@ import av
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange
 
+from unmurk.errors import UnmurkError
 from unmurk.frames import Frame, Orientation
 from unmurk.media.describe import (
+    MATRICES,
+    UNSPECIFIED,
     ColourTags,
     all_planes,
     alpha_of,
@@ -25,9 +28,11 @@ from unmurk.media.encoders import Encoder
 from unmurk.media.hdr import PARAMETER_OPTIONS, hdr_parameters
 from unmurk.media.pixel_format import fill_planes, wrap_planes
 from unmurk.media.recode import blank_frame, recode, tags_for, turned_upright
+from unmurk.media.source import thread_limit
 
 _ROTATING_MUXERS = ("mp4", "mov", "matroska", "webm")
 _FIXED_RATE_MUXERS = ("avi", "h264", "hevc")
+_MAX_AVI_RATE = 1000
 _TOP_FIRST, _BOTTOM_FIRST = 2, 3
 _UNKEPT_SIDE_DATA = {
     "DOVI_METADATA": "Dolby Vision metadata is dropped; the HDR picture under it stays",
@@ -35,8 +40,6 @@ _UNKEPT_SIDE_DATA = {
     "SPHERICAL": "the 360-degree projection tag is dropped",
     "STEREO3D": "the stereo 3D tag is dropped",
 }
-# Each x264 thread holds several frames, so large frames get few threads.
-_BYTES_FOR_THREADS = 100 * 2**20
 _TIME_TOLERANCE = Fraction(2, 1000)
 
 # SVT-AV1 prints a page of settings unless this is set.
@@ -85,6 +88,9 @@ class VideoTrack:
         tags = tags_for(first, encoder.layout)
         if encoder.codec == "prores":
             tags = replace(tags, range=ColorRange.MPEG)
+        guess = tags.usual_matrix(first.planes[0].shape)
+        if tags.matrix == UNSPECIFIED and guess != tags.usual_matrix(self._shape):
+            tags = replace(tags, matrix=MATRICES[guess])
         self._model = blank_frame(encoder.layout, tags, first.planes[0].shape)
         self._durations: dict[int, int] = {}
         self._last_pts: int | None = None
@@ -125,6 +131,8 @@ class VideoTrack:
     def _choose_time_base(self) -> Fraction:
         if self._muxer == "gif":
             return Fraction(1, 100)
+        if self._muxer == "avi" and self._info.rate > _MAX_AVI_RATE:
+            raise UnmurkError(f"AVI holds at most {_MAX_AVI_RATE} fps: use .mp4")
         if self._muxer in _FIXED_RATE_MUXERS:
             return 1 / self._info.rate
         return self._info.time_base
@@ -153,10 +161,8 @@ class VideoTrack:
             context.sample_aspect_ratio = self._aspect
         # FFmpeg's own frame threads would free our arrays while we wait for them.
         context.thread_type = "AUTO" if encoder.library == "libx264" else "SLICE"
-        frame_bytes = sum(plane.nbytes for plane in self._model.planes)
-        threads = max(2, _BYTES_FOR_THREADS // frame_bytes)
-        if encoder.library == "libx264" and threads < (os.cpu_count() or 1) * 1.5:
-            context.thread_count = threads
+        if encoder.library == "libx264":
+            context.thread_count = thread_limit(context.width * context.height)
         if self._keeps_fields():
             context.field_order = self._field_order
             context.flags |= av.codec.context.Flags.interlaced_dct
@@ -173,6 +179,8 @@ class VideoTrack:
         if key := PARAMETER_OPTIONS.get(library):
             parameters = [options[key]] if key in options else []
             parameters += hdr_parameters(origin_of(self._first).picture, library)
+            if "bf" in options and library == "libx265":
+                parameters.append("bframes=0")
             if self._restarts and library == "libx264":
                 # The file's header keeps number 0, for the first size.
                 parameters.append(f"sps-id={1 + self._restarts % 31}")

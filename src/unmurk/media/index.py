@@ -124,7 +124,7 @@ class FrameIndex:
         """Return the nominal frame rate if the frames keep to it, or else the mean."""
         nominal, steps = self._source.rate, len(self) - 1
         span = (self[steps].pts - self[0].pts) * self.time_base if steps > 0 else 0
-        slack = min(self.time_base, 1 / (2 * nominal))
+        slack = min(max(self.time_base, Fraction(1, 500)), 1 / (2 * nominal))
         if not span or abs(span - steps / nominal) <= slack:
             return nominal
         return Fraction(steps / span).limit_denominator(1001) or nominal

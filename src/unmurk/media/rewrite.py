@@ -88,7 +88,8 @@ def rewrite_video(
         )
         sink.start(encoder, first, info)
         write = stack.enter_context(write_behind(sink.write))
-        restored = transform(stack.enter_context(read_ahead(chain([first], frames))))
+        decoded = stack.enter_context(read_ahead(chain([first], frames)))
+        restored = transform(decoded)
         if isinstance(restored, Generator):
             stack.callback(restored.close)
 
@@ -98,6 +99,8 @@ def rewrite_video(
             write(frame)
             sink.announce()
             report(done, max(done, total))
+        if next(decoded, None) is not None:
+            raise ValueError(f"the transform stopped early, after {done} frames")
         if done < total:
             report(done, done)
     return done

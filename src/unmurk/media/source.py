@@ -17,11 +17,12 @@ from av.stream import Discard, Disposition
 
 from unmurk.errors import UnmurkError
 from unmurk.media.clock import Clock
-from unmurk.media.describe import Describer, MatrixName, orientation_of
+from unmurk.media.describe import ColourTags, Describer, MatrixName, orientation_of
 from unmurk.media.output import check_input
 
 # 16K video has 133 million, and 16384x9216 has 151 million.
 MAX_FRAME_PIXELS = 160_000_000
+OVER_LIMIT = f"over the limit of {MAX_FRAME_PIXELS // 10**6} million pixels"
 
 # No playlist or script formats: they name other files and addresses to read.
 _DEMUXERS = (
@@ -34,6 +35,8 @@ _DEFAULT_RATE = Fraction(25)
 # A rate from here up that the file does not confirm is its time base, misread.
 _DOUBTFUL_RATE = 1000
 _MAX_PACKETS_IN_DECODER = 4096
+# Six 4K frames. Each thread of a codec holds several copies of its frame.
+_PIXELS_IN_FLIGHT = 50_000_000
 
 VideoPacket: TypeAlias = "av.Packet[av.VideoStream]"
 
@@ -60,7 +63,8 @@ def open_input(path: Path) -> InputContainer:
         container = av.open(
             f"file:{path.absolute()}",
             "r",
-            options={"max_pixels": str(MAX_FRAME_PIXELS)},
+            # For the trial decoding that opening does.
+            options={"max_pixels": str(MAX_FRAME_PIXELS), "skip_loop_filter": "all"},
             container_options={
                 "protocol_whitelist": "file",
                 "format_whitelist": _DEMUXERS,
@@ -77,6 +81,12 @@ def open_input(path: Path) -> InputContainer:
         )
         raise UnmurkError(f"{path}: {cause}") from error
     return container
+
+
+def thread_limit(pixels: int) -> int:
+    """Return how many frames a codec may work on at once; 0 leaves it to the codec."""
+    limit = max(2, _PIXELS_IN_FLIGHT // max(pixels, 1))
+    return limit if limit < min((os.cpu_count() or 1) * 1.5, 16) else 0
 
 
 def is_mov(container: av.container.Container) -> bool:
@@ -138,6 +148,9 @@ class VideoSource:
     def describer(
         self, first: av.VideoFrame, untagged: MatrixName | None = None
     ) -> Describer:
+        # One guess for the whole video, even if its size changes.
+        tags = ColourTags(primaries=first.color_primaries)
+        untagged = untagged or tags.usual_matrix((first.height, first.width))
         return Describer(
             str(self.path), self.time_base, self.start, orientation_of(first), untagged
         )
@@ -245,6 +258,7 @@ class VideoSource:
                 setattr(decoder, tag, getattr(self.stream.codec_context, tag))
         if not decoder.is_open:
             decoder.thread_type = threads
+            decoder.thread_count = thread_limit(self.stream.width * self.stream.height)
             decoder.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
         return decoder
 
@@ -260,12 +274,12 @@ class VideoSource:
         if not videos:
             raise UnmurkError(f"{self.path}: there is no decoder for its video codec")
         stream = max(videos, key=lambda video: video.width * video.height)
-        limit = f"{MAX_FRAME_PIXELS // 10**6} million pixels"
+        # FFmpeg reports no size if it is over the limit. A raw stream's comes later.
+        if not stream.width and self.container.format.name not in _BYTE_SEEKERS:
+            raise UnmurkError(f"{self.path}: the frame size is missing or {OVER_LIMIT}")
         if stream.width * stream.height > MAX_FRAME_PIXELS:
-            raise UnmurkError(
-                f"{self.path}: frames of {stream.width}x{stream.height} are over "
-                f"the limit of {limit}"
-            )
+            size = f"{stream.width}x{stream.height}"
+            raise UnmurkError(f"{self.path}: frames of {size} are {OVER_LIMIT}")
         return stream
 
     def _nominal_rate(self) -> Fraction:

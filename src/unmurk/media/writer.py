@@ -24,7 +24,7 @@ from unmurk.media.recode import blank_frame, recode
 from unmurk.media.rewrite import Progress, rewrite_video
 from unmurk.media.rgb import with_rgb
 from unmurk.media.sink import open_sink
-from unmurk.media.source import MAX_FRAME_PIXELS
+from unmurk.media.source import MAX_FRAME_PIXELS, OVER_LIMIT
 from unmurk.pixels import check_dtype
 
 _BT709 = ColourTags(
@@ -196,10 +196,7 @@ def _checked(picture: ArrayLike) -> NDArray[Any]:
     ):
         raise UnmurkError(f"an array of shape {shape} is not one picture")
     if shape[0] * shape[1] > MAX_FRAME_PIXELS:
-        raise UnmurkError(
-            f"frames of {shape[1]}x{shape[0]} are over the limit of "
-            f"{MAX_FRAME_PIXELS // 10**6} million pixels"
-        )
+        raise UnmurkError(f"frames of {shape[1]}x{shape[0]} are {OVER_LIMIT}")
     return np.atleast_3d(pixels)
 
 
