@@ -17,13 +17,16 @@ from unmurk.tasks import CONDITIONS, Condition
 
 
 @torch.inference_mode()
+def chances_of(surface: PictureSurface | FrameSurface) -> Tensor:
+    """Return how likely each of CONDITIONS is."""
+    picture = surface.view(CLASSIFIER_PIXELS)
+    with fast_precision(picture.device):
+        scores = loaded(Classifier, None, picture.device).forward(picture)
+    return scores[0].float().softmax(0).cpu()
+
+
 def condition_of(*surfaces: PictureSurface | FrameSurface) -> Condition:
-    chances = torch.zeros(len(CONDITIONS))
-    for surface in surfaces:
-        picture = surface.view(CLASSIFIER_PIXELS)
-        with fast_precision(picture.device):
-            scores = loaded(Classifier, None, picture.device).forward(picture)
-        chances += scores[0].float().softmax(0).cpu()
+    chances = torch.stack([chances_of(surface) for surface in surfaces]).sum(0)
     return CONDITIONS[int(chances.argmax())]
 
 

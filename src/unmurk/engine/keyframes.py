@@ -47,12 +47,25 @@ def restore_frames(
     return correct_frames(frames, partial(map, director.direct), job.device, None)
 
 
+def frame_restorer(
+    job: Restoration, *, every_frame: bool = False
+) -> Callable[[Frame], Frame]:
+    """Return `restore_frames` for frames that come one at a time, as in a player."""
+    director = _Director(job, every_frame, lambda _task, _seconds: None)
+    plan = partial(map, director.direct)
+    return lambda frame: next(correct_frames([frame], plan, job.device, None))
+
+
 @dataclass(frozen=True)
-class _Scene:
+class Scene:
     """A shot, for as long as its light stays about the same. It has one task."""
 
     condition: Condition
     light: Sketch
+
+    @classmethod
+    def of(cls, condition: Condition, picture: Sketch) -> "Scene":
+        return cls(condition, _light(picture))
 
     def has_ended(self, picture: Sketch) -> bool:
         """A fade from black, or a flight into fog, changes the scene with no cut."""
@@ -72,7 +85,7 @@ class _Director:
         self._job, self._every_frame = job, every_frame
         self._on_slow: SlowNotice | None = on_slow
         self._tracker, self._steadier = Tracker(), Steadier()
-        self._scene: _Scene | None = None
+        self._scene: Scene | None = None
         self._steering: tuple[Steering, Steering] | None = None
         self._last_seconds = self._keyframe_seconds = 0.0
 
@@ -84,7 +97,7 @@ class _Director:
             condition = self._job.condition(surface)
             if scene is None or condition != scene.condition:
                 motion = None
-            scene = self._scene = _Scene(condition, _light(analysis.picture))
+            scene = self._scene = Scene.of(condition, analysis.picture)
         if scene.condition == "clean":
             return lambda: surface.frame
         if self._every_frame or scene.condition == "rain":

@@ -16,6 +16,7 @@ from unmurk.correction.resample import Size, shrink, size_of
 from unmurk.correction.samples import as_batch, clip_like, store
 from unmurk.correction.surfaces import LUMA, PictureSurface
 from unmurk.engine.devices import fast_precision
+from unmurk.engine.interrupts import checkpoint
 from unmurk.models.drmir.network import Drmir, Lesson, Step
 from unmurk.models.drmir.reference import Reference
 
@@ -95,6 +96,7 @@ def _unfold(
         model.unfold(padded[0], padded[1], padded[2], reference, lessons), steps
     )
     while True:
+        checkpoint()
         # The precision must not stay on while the caller has a step in hand.
         with fast_precision(picture.device):
             step = next(run, None)
