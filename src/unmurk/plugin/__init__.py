@@ -1,0 +1,5 @@
+"""The napari plugin, and the functions that drive it from a script."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

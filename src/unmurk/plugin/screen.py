@@ -1,0 +1,118 @@
+"""What the plugin adds to a napari window."""
+
+import threading
+from contextlib import suppress
+from typing import Any
+
+from napari.settings import get_plugin_settings
+from qtpy.QtCore import QObject, Qt, QTimer, Signal
+from qtpy.QtWidgets import QLabel
+
+from unmurk.plugin import internals
+from unmurk.plugin.cache import cache
+from unmurk.plugin.live import LiveLayer, live, own_levels
+from unmurk.plugin.wipe import Wipe
+
+# Most waits are over before a notice of them could be read.
+_BADGE_DELAY_MS = 400
+_BADGE_STYLE = (
+    "background: rgba(0, 0, 0, 160); color: white; padding: 4px 8px; border-radius: 4px"
+)
+
+
+def screen_of(viewer: Any) -> "Screen":
+    canvas = internals.canvas_widget(viewer)
+    found: Screen | None = canvas.findChild(Screen)
+    return found or Screen(viewer)
+
+
+class Screen(QObject):
+    """Keeps a window's lazy layers live, and says when it is not showing their data."""
+
+    changed = Signal()
+
+    def __init__(self, viewer: Any) -> None:
+        canvas = internals.canvas_widget(viewer)
+        super().__init__(canvas)
+        self._viewer = viewer
+        self.wipe = Wipe(viewer, canvas)
+        self.badge = QLabel(canvas)
+        self.badge.setStyleSheet(_BADGE_STYLE)
+        self.badge.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        self.badge.move(10, 10)
+        self.badge.hide()
+        self._badge_timer = QTimer(self)
+        self._badge_timer.setSingleShot(True)
+        self._badge_timer.setInterval(_BADGE_DELAY_MS)
+        self._badge_timer.timeout.connect(self.badge.show)
+
+        # Before napari's own handler, which would read the layer on this thread.
+        viewer.layers.events.inserted.connect(self._on_inserted, position="first")
+        viewer.layers.events.inserted.connect(self._on_placed, position="last")
+        viewer.layers.events.removed.connect(self._on_removed)
+        internals.before_screenshots(viewer, self.settle)
+        for layer in viewer.layers:
+            self._adopt(layer)
+
+    @property
+    def live_layers(self) -> list[LiveLayer]:
+        return [each for layer in self._viewer.layers if (each := live(layer))]
+
+    def settle(self) -> None:
+        """Wait until every layer is drawn in full detail."""
+        for each in self.live_layers:
+            each.settle()
+        self._on_change()
+
+    def _adopt(self, layer: Any) -> LiveLayer | None:
+        if not (hasattr(layer, "rgb") and own_levels(layer)):
+            return None
+        # There are no settings when the plugin is turned off in napari.
+        with suppress(KeyError):
+            settings = get_plugin_settings("napari-unmurk").viewing
+            cache.resize(settings.cache_megabytes * 2**20)
+        adopted = live(layer) or LiveLayer(layer)
+        adopted.listeners.append(self._on_change)
+        return adopted
+
+    def _on_inserted(self, event: Any) -> None:
+        self._adopt(event.value)
+
+    def _on_placed(self, event: Any) -> None:
+        layer, dims = event.value, self._viewer.dims
+        if not (adopted := live(layer)):
+            return
+        adopted.redraw()
+        if layer.ndim == 3 and (fps := layer.metadata.get("fps")):
+            axis = dims.ndim - 3
+            dims.rollable = (*dims.rollable[:axis], False, *dims.rollable[axis + 1 :])
+            internals.set_play_rate(self._viewer, axis, fps)
+            if len(self._viewer.layers) == 1:
+                dims.set_current_step(axis, 0)
+
+    def _on_removed(self, event: Any) -> None:
+        if removed := live(event.value):
+            if self.wipe.target is removed:
+                self.wipe.follow(None)
+            removed.listeners.clear()
+            removed.release()
+            # Closing a video waits for the frame that it is decoding.
+            for level in own_levels(removed.layer):
+                threading.Thread(target=level.close, name="unmurk-close").start()
+            if self._viewer.layers:
+                self._on_change()
+            else:
+                self._badge_timer.stop()
+                self.badge.hide()
+
+    def _on_change(self) -> None:
+        statuses = (each.status() for each in reversed(self.live_layers))
+        status = next(filter(None, statuses), "")
+        self.badge.setText(status)
+        self.badge.adjustSize()
+        if not status:
+            self._badge_timer.stop()
+            self.badge.hide()
+        elif self.badge.isHidden() and not self._badge_timer.isActive():
+            self._badge_timer.start()
+        self.changed.emit()
