@@ -10,7 +10,7 @@ from typer import Argument, Option
 import unmurk
 from unmurk.cli import options
 from unmurk.cli.terminal import say
-from unmurk.errors import UnmurkError
+from unmurk.media.output import check_output
 from unmurk.settings import check_choice
 
 
@@ -29,8 +29,8 @@ def evaluate(
 ) -> None:
     """Print PSNR and SSIM on paired pictures. Unpaired ones count as clean."""
     check_choice("model", model, ["pyramid", "drm-ir"])
-    if sheet and sheet.exists() and not overwrite:
-        raise UnmurkError(f"{sheet}: already exists; use --overwrite to replace it")
+    if sheet:
+        check_output(sheet, overwrite=overwrite)
 
     from unmurk.cli.bars import bar, make_bars
     from unmurk.media.stills import Still, write_still

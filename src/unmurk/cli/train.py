@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from unmurk.cli import options
 from unmurk.cli.terminal import say
-from unmurk.errors import UnmurkError
+from unmurk.media.output import check_output
 from unmurk.settings import check_choice
 
 _MODELS = ("pyramid", "estimator", "drm-ir", "classifier")
@@ -40,10 +40,7 @@ def train(
 ) -> None:
     """Train a model. Run it again to go on from where it was stopped."""
     check_choice("model", model, _MODELS)
-    if output.is_dir() or not output.absolute().parent.is_dir():
-        raise UnmurkError(f"{output}: name a file in a folder that exists")
-    if output.exists() and not overwrite:
-        raise UnmurkError(f"{output}: already exists; use --overwrite to replace it")
+    check_output(output, overwrite=overwrite)
 
     import torch
 

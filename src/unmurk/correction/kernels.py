@@ -7,7 +7,13 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from unmurk.correction.ramp import LANES, write_ramp
+
 Floats = NDArray[np.float32]
+Pixel = tuple[int, ...]
+
+# This many samples of four widened rows stay in the first-level cache.
+_STRIP = 1536
 
 # No kernel is parallel in itself: numba's default threading layer does not survive
 # being entered from two threads. They release the GIL and run on a plain pool.
@@ -42,7 +48,8 @@ def resize_adjoint(gradient: Floats, out: Floats) -> None:
 
 
 # Pictures come as one flat buffer and a row stride. Decoders pad their rows, and numba
-# would not vectorise over a 2-D array that it cannot prove contiguous.
+# would not vectorise over a 2-D array that it cannot prove contiguous. `pixel` is a
+# tuple with an item for each channel, which makes their number known when compiling.
 
 
 @kernel
@@ -51,19 +58,22 @@ def shrink_rows(
     stride: int,
     height: int,
     width: int,
+    pixel: Pixel,
     out: Floats,
     first: int,
     last: int,
 ) -> None:
     """Fill rows `first` to `last` of `out`, (C, h, w), with area means of a picture."""
-    channels, small_height, small_width = out.shape
+    channels = len(pixel)
+    _, small_height, small_width = out.shape
     length = width * channels
     tall, wide = height / small_height, width / small_width
     sums = np.zeros(length + channels, np.float32)
-    edges = np.arange(small_width + 1) * width / small_width
-    cells = edges.astype(np.uint64)
-    parts = (edges - cells).astype(np.float32)
-    cells *= np.uint64(channels)
+    cells = np.empty(small_width + 1, np.uint64)
+    parts = np.empty(small_width + 1, np.float32)
+    for column in range(small_width + 1):
+        cells[column] = column * width // small_width * channels
+        parts[column] = column * width % small_width / small_width
     for row in range(first, last):
         top, bottom = row * tall, (row + 1) * tall
         sums[:] = 0
@@ -88,12 +98,15 @@ def shrink_rows(
 
 @kernel
 def _widen(
-    row: Floats, lefts: NDArray[np.uint32], weights: Floats, step: int, out: Floats
+    small: Floats, starts: NDArray[np.int64], weights: Floats, pixel: Pixel, out: Floats
 ) -> None:
-    rights = row[step:]
-    for x in range(len(out)):
-        left = row[lefts[x]]
-        out[x] = left + weights[x] * (rights[lefts[x]] - left)
+    """Stretch an interleaved row. Each ramp overshoots, and the next writes over that."""
+    channels = len(pixel)
+    for cell in range(len(starts) - 1):
+        at = starts[cell]
+        while at < starts[cell + 1]:
+            write_ramp(out, weights, at, small, cell * channels, pixel)
+            at += LANES - LANES % channels
 
 
 @kernel
@@ -104,6 +117,7 @@ def correct_rows(
     out_stride: int,
     height: int,
     width: int,
+    pixel: Pixel,
     gain: Floats,
     offset: Floats,
     limits: tuple[float, float, float],
@@ -115,48 +129,73 @@ def correct_rows(
     `gain` is (h, w) and `offset` (C, h, w). `limits` are black, white, and what to add
     before the cast to round. Samples that were past a limit may stay as far past it.
     """
-    channels, small_height, small_width = offset.shape
+    channels = len(pixel)
+    _, small_height, small_width = offset.shape
     length = width * channels
-    black, white, rounding = (
-        np.float32(limits[0]),
-        np.float32(limits[1]),
-        np.float32(limits[2]),
-    )
-    lefts = np.empty(length, np.uint32)
-    weights = np.empty(length, np.float32)
+    black, white = np.float32(limits[0]), np.float32(limits[1])
+    rounding = np.float32(limits[2])
+    starts = np.full(small_width + 1, length)
+    weights = np.zeros(length + LANES, np.float32)
+    reached = 0
     for x in range(width):
         left, _, weight = _neighbours(x, width, small_width)
-        for channel in range(channels):
-            lefts[x * channels + channel] = left * channels + channel
-            weights[x * channels + channel] = weight
+        weights[x * channels : (x + 1) * channels] = weight
+        starts[reached : left + 1] = x * channels
+        reached = left + 1
 
     # Two field rows at a time are widened to the picture's width; each pixel row is
     # then a blend of them, which vectorises.
-    small = np.zeros((2, (small_width + 1) * channels), np.float32)
-    wide = np.empty((2, 2, length), np.float32)
+    small = np.zeros((2, small_width * channels + 2 * LANES), np.float32)
+    wide = _aligned_rows(4, length + LANES)
     held = np.full(2, -1)
-    for y in range(first, last):
-        above, below, weight = _neighbours(y, height, small_height)
+    y = first
+    while y < last:
+        above, below, _ = _neighbours(y, height, small_height)
         for row in (above, below):
             if held[row % 2] != row:
                 held[row % 2] = row
-                for channel in range(channels):
-                    for x in range(small_width):
+                for x in range(small_width):
+                    for channel in range(channels):
                         small[0, x * channels + channel] = gain[row, x]
                         small[1, x * channels + channel] = offset[channel, row, x]
-                _widen(small[0], lefts, weights, channels, wide[row % 2, 0])
-                _widen(small[1], lefts, weights, channels, wide[row % 2, 1])
-        gain_above, offset_above = wide[above % 2, 0], wide[above % 2, 1]
-        gain_below, offset_below = wide[below % 2, 0], wide[below % 2, 1]
-        line = source[y * stride : y * stride + length]
-        result = out[y * out_stride : y * out_stride + length]
-        for x in range(length):
-            value = np.float32(line[x])
-            scale = gain_above[x] + weight * (gain_below[x] - gain_above[x])
-            shift = offset_above[x] + weight * (offset_below[x] - offset_above[x])
-            new = scale * value + shift
-            low = value if value < black else black
-            high = value if value > white else white
-            new = low if new < low else new
-            new = high if new > high else new
-            result[x] = new + rounding
+                _widen(small[0], starts, weights, pixel, wide[row % 2])
+                _widen(small[1], starts, weights, pixel, wide[row % 2 + 2])
+        top = y
+        while y < last and _neighbours(y, height, small_height)[0] == above:
+            y += 1
+        for start in range(0, length, _STRIP):
+            end = min(start + _STRIP, length)
+            gain_above, offset_above = (
+                wide[above % 2, start:],
+                wide[above % 2 + 2, start:],
+            )
+            gain_below, offset_below = (
+                wide[below % 2, start:],
+                wide[below % 2 + 2, start:],
+            )
+            for line_number in range(top, y):
+                weight = _neighbours(line_number, height, small_height)[2]
+                line = source[line_number * stride + start :]
+                result = out[line_number * out_stride + start :]
+                for x in range(end - start):
+                    value = np.float32(line[x])
+                    scale = gain_above[x] + weight * (gain_below[x] - gain_above[x])
+                    shift = offset_above[x] + weight * (
+                        offset_below[x] - offset_above[x]
+                    )
+                    new = scale * value + shift
+                    # In this order, NaN comes out as it went in.
+                    low = black if black < value else value
+                    high = white if white > value else value
+                    new = new if new > low else low
+                    new = new if new < high else high
+                    result[x] = new + rounding
+
+
+@kernel
+def _aligned_rows(count: int, length: int) -> Floats:
+    """Return rows that start on cache lines, so that no vector load straddles two."""
+    length += -length % LANES
+    buffer = np.empty(count * length + LANES, np.float32)
+    skip = -np.int64(buffer.ctypes.data // 4) % LANES
+    return buffer[skip : skip + count * length].reshape(count, length)

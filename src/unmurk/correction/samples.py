@@ -60,7 +60,9 @@ def shrink_samples(samples: Samples, size: Size) -> Tensor:
         return shrink(as_batch(samples), size)
     height, width, channels = samples.shape
     small = np.empty((channels, *size), np.float32)
-    work = partial(kernels.shrink_rows, *_readable(samples), height, width, small)
+    work = partial(
+        kernels.shrink_rows, *_readable(samples), height, width, (0,) * channels, small
+    )
     in_bands(work, size[0], samples.size)
     return torch.from_numpy(small)[None]
 
@@ -77,7 +79,7 @@ def correct_samples(
         batch = as_batch(samples)
         store(clip_like(correction.apply(batch), batch, black, white), out)
         return
-    height, width, _ = samples.shape
+    height, width, channels = samples.shape
     rounding = 0.0 if samples.dtype.kind == "f" else 0.5
     work = partial(
         kernels.correct_rows,
@@ -85,6 +87,7 @@ def correct_samples(
         *_flat(out),
         height,
         width,
+        (0,) * channels,
         correction.gain[0, 0].contiguous().numpy(),
         correction.offset[0].contiguous().numpy(),
         (float(black), float(white), rounding),

@@ -25,8 +25,11 @@ class _Dehaze(Job):
     weights: AnyPath | None
 
     def run(self, surface: PictureSurface, out: Any) -> None:
-        correction = haze_correction(surface.guide, self.weights)
-        surface.correct(correction.scaled(self.strength), out)
+        if self.strength:
+            correction = haze_correction(surface.guide, self.weights)
+            surface.correct(correction.scaled(self.strength), out)
+        else:
+            out[...] = surface.samples
 
 
 def dehaze(

@@ -10,6 +10,7 @@ VIDEO_SUFFIXES = frozenset(
 )
 STILL_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".heic", ".heif"}
+    | {".avif"}
 )
 
 

@@ -1,6 +1,7 @@
 """Weights files: safetensors that carry their own configuration, and no pickle."""
 
 import json
+import zlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -8,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import nn
+from torch import Tensor, nn
 
 from unmurk.errors import UnmurkError
 from unmurk.media.output import check_input, complete_file
@@ -45,6 +46,7 @@ def save_model(model: Model, path: Path, *, overwrite: bool = False) -> None:
         "format": FORMAT_VERSION,
         "model": model.name,
         "config": asdict(model.config),
+        "checksum": _checksum(tensors),
     }
     with complete_file(path, overwrite=overwrite) as partial:
         partial.write_bytes(save(tensors, {"unmurk": json.dumps(description)}))
@@ -66,12 +68,19 @@ def load_model(kind: type[M], path: Path | None = None) -> M:
         with torch.device("meta"):
             model = kind(kind.config_type(**settings))
         model.load_state_dict(tensors, assign=True)
+        if description["checksum"] != _checksum(tensors):
+            raise ValueError("its checksum is wrong")
     except (SafetensorError, ValueError, LookupError, TypeError, RuntimeError) as error:
         cause = str(error).splitlines()[0].rstrip(":")
         raise UnmurkError(f"{path}: damaged weights file ({cause})") from error
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
-        raise UnmurkError(f"{path}: damaged weights file (it holds NaN or infinity)")
     return model.float().eval()
+
+
+def _checksum(tensors: dict[str, Tensor]) -> int:
+    """Safetensors notices a file cut short, but not one with changed bytes."""
+    return zlib.crc32(
+        b"".join(tensors[key].numpy().tobytes() for key in sorted(tensors))
+    )
 
 
 def _check_description(description: Any, kind: type[Model], path: Path) -> None:

@@ -1,0 +1,100 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import unmurk
+from unmurk.correction import hdr, surfaces
+from unmurk.correction.letterbox import picture_region
+from unmurk.correction.surfaces import FrameSurface
+from unmurk.engine.frames import dehaze_frames
+from unmurk.frames import Coding, Orientation
+from unmurk.media.rgb import to_rgb
+
+CODINGS = [
+    Coding(),
+    Coding(bits=10),
+    Coding(full_range=True, luma_weights=(0.299, 0.114)),
+    Coding(full_range=True, luma_weights=None),
+]
+
+
+def dehazed(frame):
+    return next(dehaze_frames([frame], device="cpu"))
+
+
+@pytest.mark.parametrize("coding", CODINGS)
+def test_planes_get_what_the_rgb_picture_gets(hazy, as_frame, psnr, coding):
+    frame = as_frame(hazy, coding)
+    assert psnr(to_rgb(dehazed(frame)), unmurk.dehaze(to_rgb(frame))) > 38
+
+
+@pytest.mark.parametrize("turns", range(4))
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_networks_see_the_picture_upright(hazy, as_frame, psnr, turns, mirrored):
+    turned = as_frame(hazy, orientation=Orientation(turns, mirrored))
+    assert psnr(to_rgb(dehazed(turned)), to_rgb(dehazed(as_frame(hazy)))) > 48
+
+
+@pytest.mark.parametrize("coding", CODINGS[:2])
+def test_the_torch_form_gives_the_kernels_planes(hazy, as_frame, monkeypatch, coding):
+    frame = as_frame(hazy, coding)
+    fused = dehazed(frame)
+    monkeypatch.setattr(surfaces, "to_device", lambda array, _: torch.tensor(array))
+
+    for ours, theirs in zip(dehazed(frame).planes, fused.planes, strict=True):
+        assert ours.dtype == theirs.dtype
+        assert np.abs(ours.astype(int) - theirs).max() <= 1
+
+
+def test_the_decoders_planes_are_never_written_to(hazy, as_frame):
+    frame = as_frame(hazy)
+    before = [plane.copy() for plane in frame.planes]
+    dehazed(frame)
+    assert all(map(np.array_equal, before, frame.planes))
+
+
+@pytest.mark.parametrize(
+    "bars", [((40, 40), (0, 0)), ((0, 0), (64, 66)), ((20, 22), (30, 30))]
+)
+def test_bars_stay_black_and_do_not_change_the_picture(hazy, as_frame, psnr, bars):
+    boxed = np.pad(hazy, (*bars, (0, 0)))
+    inside = np.pad(np.ones(hazy.shape[:2], bool), bars)
+
+    for result in (unmurk.dehaze(boxed), to_rgb(dehazed(as_frame(boxed)))):
+        assert np.percentile(result[~inside], 98) == 0
+        assert psnr(result[inside], unmurk.dehaze(hazy).reshape(-1, 3)) > 36
+
+
+def test_subtitles_do_not_hide_a_bar(hazy):
+    boxed = np.pad(hazy, ((40, 40), (0, 0), (0, 0)))
+    boxed[-28:-12, 150:330] = 255
+    assert picture_region(boxed, 0, 255)[0] == slice(40, 40 + len(hazy))
+
+
+def test_a_black_night_sky_is_not_a_bar(hazy):
+    night = hazy.copy()
+    night[:80] = 0
+    assert picture_region(night, 0, 255) == (
+        slice(0, len(hazy)),
+        slice(0, hazy.shape[1]),
+    )
+
+
+@pytest.mark.parametrize(("transfer", "white"), [("hlg", 0.75), ("pq", 0.58)])
+def test_hdr_reference_white_looks_nearly_white(transfer, white):
+    shown = hdr.to_display(torch.full((1, 3, 1, 1), white), transfer)
+    assert 0.85 < shown.min() <= shown.max() < 0.9
+
+
+@pytest.mark.parametrize("transfer", ["hlg", "pq"])
+def test_hdr_video_is_dehazed_as_it_is_shown(hazy, as_frame, psnr, transfer):
+    picture = hazy / np.float32(300)
+    coded = hdr.from_display(torch.from_numpy(picture).permute(2, 0, 1)[None], transfer)
+    frame = as_frame(coded[0].permute(1, 2, 0).numpy() * 255, Coding(bits=10))
+    frame = replace(frame, coding=replace(frame.coding, transfer=transfer))
+
+    shown = FrameSurface(dehazed(frame), torch.device("cpu")).view(hazy.size)
+
+    assert psnr(shown[0].permute(1, 2, 0).numpy(), unmurk.dehaze(picture)) > 32
