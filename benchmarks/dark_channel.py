@@ -28,10 +28,9 @@ def dark_channel_prior(picture: np.ndarray) -> np.ndarray:
     intercept = cv2.blur(rough_mean - slope * grey_mean, _WINDOW)
     transmission = np.maximum(cv2.blur(slope, _WINDOW) * grey + intercept, 0.125)
 
-    # out = A - (A - x) / t, with the gain in 5 fractional bits.
-    gain = cv2.resize(cv2.convertScaleAbs(32 / transmission), (width, height))
+    # out = x - (A - x) * (1 / t - 1), with the gain in 5 fractional bits.
+    gain = cv2.resize(cv2.convertScaleAbs(32 / transmission - 32), (width, height))
     gain = cv2.cvtColor(gain, cv2.COLOR_GRAY2RGB)
-    brightest = max(airlight)
-    depth = cv2.convertScaleAbs(picture, alpha=-1, beta=brightest)
+    depth = cv2.subtract((*airlight, 0), picture)
     cv2.multiply(depth, gain, depth, 1 / 32)
-    return cv2.subtract((brightest,) * 4, depth, depth)
+    return cv2.subtract(picture, depth, depth)

@@ -61,7 +61,7 @@ def references(_folder: Path) -> None:
 
 
 def _brightness_steps(path: Path) -> np.ndarray:
-    """Return the frame-to-frame changes of mean brightness, over the clip's contrast."""
+    """Return the frame-to-frame changes of mean brightness, over the contrast."""
     with unmurk.VideoReader(path) as video:
         moments = [cv2.meanStdDev(cv2.cvtColor(f, cv2.COLOR_RGB2GRAY)) for f in video]
     means, contrasts = np.array(moments).reshape(-1, 2).T

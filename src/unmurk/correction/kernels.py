@@ -100,7 +100,7 @@ def shrink_rows(
 def _widen(
     small: Floats, starts: NDArray[np.int64], weights: Floats, pixel: Pixel, out: Floats
 ) -> None:
-    """Stretch an interleaved row. Each ramp overshoots, and the next writes over that."""
+    """Stretch an interleaved row. Each ramp writes over the last one's excess."""
     channels = len(pixel)
     for cell in range(len(starts) - 1):
         at = starts[cell]

@@ -75,5 +75,5 @@ def spread(values: Sketch, weights: Sketch, reach: int) -> Sketch:
 def _warp(earlier: Sketch, origins: Sketch) -> Sketch:
     moved = cv2.remap(
         earlier, origins, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
-    )  # type: ignore[call-overload]
+    )
     return np.atleast_3d(moved)

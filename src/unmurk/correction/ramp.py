@@ -9,8 +9,7 @@ from numba.extending import intrinsic
 LANES = 16
 
 
-@intrinsic
-def write_ramp(
+def _write_ramp(
     _typing: Any, out: Any, weights: Any, at: Any, small: Any, left: Any, pixel: Any
 ) -> Any:
     """Blend two neighbouring pixels of `small` into `LANES` samples of `out`.
@@ -45,3 +44,6 @@ def write_ramp(
         builder.store(builder.fadd(start, rise), address(0, 2), align=4)
 
     return types.void(out, weights, at, small, left, pixel), generate
+
+
+write_ramp: Any = intrinsic(_write_ramp)

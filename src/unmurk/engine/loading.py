@@ -1,6 +1,7 @@
 """Models, loaded once for each process and device."""
 
 import threading
+from collections.abc import Hashable
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
@@ -20,7 +21,12 @@ def loaded(kind: type[M], weights: AnyPath | None, device: torch.device) -> M:
     """Return the model for inference. A file that has changed is read again."""
     path = check_input(shipped_weights(kind) if weights is None else weights)
     with _loading:
-        return cast(M, _load(kind, path.resolve(), path.stat().st_mtime_ns, device))
+        return cast(
+            M,
+            _load(
+                cast(Hashable, kind), path.resolve(), path.stat().st_mtime_ns, device
+            ),
+        )
 
 
 @lru_cache(maxsize=8)

@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from unmurk.correction.resample import guide_size, resize, shrink, size_of
 from unmurk.models.drmir.estimator import Estimator
@@ -160,4 +161,7 @@ def _crop(rng: Random, picture: list[Tensor], task: str) -> Tensor:
         clean.clamp_(0, 1)
     elif task == "haze":
         degradation += 0.7 * (estimated - clean.mean()) * transmission
+    else:
+        excess = functional.softshrink(estimated - clean.mean(), 0.03)
+        degradation += excess * transmission
     return crop

@@ -26,7 +26,7 @@ def add_haze(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Pic
     small = max(1, height // 2), max(1, width // 2)
     grey = cv2.cvtColor(resized(clean, *small), cv2.COLOR_RGB2GRAY).astype(np.float32)
     layout = resized(layout, *small)
-    weather = rng.choice(["veil", "fog", "smoke"], p=[0.36, 0.52, 0.12])
+    weather = rng.choice(["veil", "fog", "smoke"], p=[0.45, 0.45, 0.1])
     sky = snap_to_edges(layout[..., 0], grey, 3)
     sky = np.clip(1.3 * sky - 0.15, 0, 1)
 
@@ -34,15 +34,17 @@ def add_haze(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Pic
         billows = sum(smooth_noise(rng, *small, n) * 1.6 / n for n in (3, 6, 14))
         thickness = rng.uniform(0.4, 1.5) * np.exp(rng.uniform(0.3, 1) * billows)
     else:
-        depth = np.maximum(snap_to_edges(random_depth(rng, layout), grey, 4), sky)
+        depth = snap_to_edges(random_depth(rng, layout), grey, 4)
         if weather == "veil":
-            far = rng.uniform(0.15, 1.4)
-            near = far * rng.uniform(0.2, 0.9)
+            far = rng.uniform(0.15, 1.2)
+            near = far * rng.uniform(0.35, 0.95)
+            depth = np.maximum(depth, sky * rng.uniform(0, 0.8))
         else:
             far = rng.uniform(0.7, 3.4)
             near = far * 0.6 * rng.random() ** 2
+            depth = np.maximum(depth, sky)
         thickness = near + (far - near) * depth
-        if rng.random() < 0.4:
+        if rng.random() < (0.4 if weather == "fog" else 0.08):
             thickness *= 1 - _foreground(rng, layout, grey) * (1 - sky)
     transmission = np.exp(-np.maximum(thickness, 0)).astype(np.float32)
 
@@ -62,8 +64,10 @@ def add_haze(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Pic
     def veiled(share: Picture) -> Picture:
         if in_linear_light:
             glow = airlight * airlight
-            return np.sqrt(np.abs(glow + full(share) * (scene * scene - glow)))
-        return airlight + full(share) * (scene - airlight)
+            return np.asarray(
+                np.abs(glow + full(share) * (scene * scene - glow)) ** 0.5
+            )
+        return np.asarray(airlight + full(share) * (scene - airlight))
 
     hazy = veiled(transmission)
     if transmission.min() >= _FAINTEST:
@@ -88,7 +92,7 @@ def _foreground(rng: Random, layout: Picture, grey: Picture) -> Picture:
 
 def _airlight(rng: Random, height: int, width: int, *, plain: bool) -> Picture:
     """Return the haze's own colour: bright or dull, bluish or brown, uneven."""
-    if plain and rng.random() < 0.7:
+    if plain and rng.random() < 0.75:
         return np.full((height, width, 3), rng.uniform(0.78, 1), np.float32)
     brightness = 1 - 0.65 * rng.random() ** 1.7
     blueness = rng.normal(0.005, 0.045) if rng.random() < 0.75 else rng.uniform(0, 0.22)

@@ -11,7 +11,6 @@ from typing import Any, Generic
 import numpy as np
 import torch
 from torch import Tensor
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from unmurk.engine.devices import fast_precision
 from unmurk.errors import UnmurkError
@@ -104,8 +103,8 @@ def train(
         optimiser.step(loss, schedule.rate_at(step))
         done = step + 1
         with torch.no_grad():
-            blend = get_ema_multi_avg_fn(min(0.995, step / (step + 10)))
-            blend(list(average.parameters()), list(model.parameters()), None)
+            for mean, new in zip(average.parameters(), model.parameters(), strict=True):
+                mean.lerp_(new, max(0.005, 10 / (step + 10)))
         if done % _STEPS_PER_CHECKPOINT == 0:
             state = {"run": run, "step": done, "optimiser": optimiser.state()}
             state |= {"model": model.state_dict(), "average": average.state_dict()}

@@ -8,8 +8,12 @@ import tensorly
 import torch
 from tensorly.decomposition import tucker
 from torch import Tensor
+from torch.nn import functional
 
 from unmurk.correction.resample import size_of
+
+# SSIM hardly sees a wrong brightness. At equal weights, results drift darker.
+_NORM_WEIGHT = 5
 
 
 def charbonnier(result: Tensor, target: Tensor, epsilon: float = 1e-3) -> Tensor:
@@ -47,8 +51,9 @@ def _windows(side: int) -> Tensor:
 
 
 def supervised(result: Tensor, target: Tensor) -> Tensor:
-    """DRM-IR's loss on one picture (equation 33)."""
-    return ssim_loss(result, target) + charbonnier(result, target)
+    """DRM-IR's loss (equation 33): SSIM, and Charbonnier on each picture's norm."""
+    norms = functional.mse_loss(result, target, reduction="none").mean((1, 2, 3))
+    return ssim_loss(result, target) + _NORM_WEIGHT * (norms + 1e-6).sqrt().mean()
 
 
 def over_steps(results: Sequence[Tensor], target: Tensor) -> Tensor:

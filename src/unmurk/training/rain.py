@@ -29,7 +29,7 @@ def add_rain(rng: Random, scene: Picture) -> Picture:
 
     cover = cv2.merge([np.minimum(rain, 1)] * 3).astype(np.float32)
     if rng.random() < (0.6 if style == "streaks" else 0.2):
-        return np.minimum(scene + cover, 1)
+        return np.asarray(np.minimum(scene + cover, 1))
     glint = 1.0 if rng.random() < 0.6 else rng.uniform(0.7, 1)
     return scene + cover * (glint - scene)
 
@@ -67,7 +67,7 @@ def _sheets(rng: Random, height: int, width: int) -> Picture:
     length = max(2, round(_log_uniform(rng, 8, 60) / grain))
     sheet = cv2.blur(cv2.blur(coarse, (1, length)), (1, length // 3 + 1))
     sheet = np.maximum(sheet * math.sqrt(length) - rng.uniform(-1.5, 1.2), 0)
-    sheet *= _log_uniform(rng, 0.04, 0.26)
+    sheet = sheet * _log_uniform(rng, 0.04, 0.26)
     return np.asarray(cv2.resize(sheet, (width, height)), np.float32)
 
 

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from skimage.segmentation import felzenszwalb
 
-Picture = NDArray[np.float32]
+# Float32 from 0 to 1. NumPy's stubs widen that at each sum, so it is not spelt out.
+Picture = NDArray[Any]
 Bytes = NDArray[np.uint8]
 Random = np.random.Generator
 
@@ -39,7 +41,7 @@ class Photo:
         return np.dstack(channels).astype(np.float32)
 
 
-def _sky(small: NDArray[np.generic]) -> NDArray[np.generic]:
+def _sky(small: NDArray[Any]) -> NDArray[Any]:
     """Mark the smooth, bright or blue regions that reach the top of the picture."""
     colour = small.astype(np.float32) / 255
     red, green, blue = cv2.split(colour)
@@ -51,11 +53,11 @@ def _sky(small: NDArray[np.generic]) -> NDArray[np.generic]:
     sky = np.isin(regions, labels[(labels > 0) & (counts > 15)]).astype(np.uint8)
     if sky[-len(sky) // 8 :].mean() > 0.2:
         return np.zeros_like(sky)  # A backdrop or a wall: it reaches the ground.
-    grown: NDArray[np.generic] = cv2.dilate(sky, np.ones((5, 5))) & sky_coloured
+    grown: NDArray[Any] = cv2.dilate(sky, np.ones((5, 5))) * sky_coloured
     return grown
 
 
-def resized(picture: NDArray[np.generic], height: int, width: int) -> Picture:
+def resized(picture: NDArray[Any], height: int, width: int) -> Picture:
     return np.asarray(cv2.resize(picture, (width, height)), np.float32)
 
 

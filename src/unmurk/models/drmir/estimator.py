@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
+from torch.nn import functional
 
-from unmurk.correction.resample import halved, size_of
+from unmurk.correction.resample import blur, halved, size_of
+from unmurk.models.blocks import UNet
 from unmurk.models.drmir.reference import SIGNATURE_LENGTH
 from unmurk.models.laplacian import reduce
-from unmurk.models.scattering import ScatteringNet
+from unmurk.models.scattering import FIELDS, ScatteringNet
 from unmurk.models.weights import Model
 
 
@@ -33,8 +36,24 @@ class Estimator(Model):
             groups=config.groups,
             hints=SIGNATURE_LENGTH,
         )
+        if config.reduced:
+            # The base is too coarse to show streaks, grain or fine texture.
+            self.fine_net = UNet(
+                8, FIELDS, config.widths, stride=4, hints=SIGNATURE_LENGTH
+            )
 
     def forward(self, guide: Tensor, signature: Tensor) -> tuple[Tensor, Tensor]:
-        if self.config.reduced:
-            guide = reduce(guide, halved(size_of(guide)))
-        return self.net.forward(guide, signature)
+        if not self.config.reduced:
+            return self.net.forward(guide, signature)
+        grey = guide.mean(1, keepdim=True)
+        brightness = grey.mean((2, 3), keepdim=True) + 0.01
+        relative = guide / brightness
+        texture = functional.softsign(20 * (relative - blur(relative)))
+        seen = [
+            relative.clamp(max=4) - 1,
+            2 * texture,
+            4 * grey - 2,
+            (grey + 0.01).log() + 1,
+        ]
+        fine = self.fine_net(torch.cat(seen, dim=1), signature)
+        return self.net.forward(reduce(guide, halved(size_of(guide))), signature, fine)
