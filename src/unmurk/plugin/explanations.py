@@ -77,7 +77,7 @@ def explain(source: Stack, place: Place, recipe: Recipe) -> list[Part]:
     ]
 
 
-def part_layer(part: Part, source: Image, place: Place, is_visible: bool) -> Image:
+def part_layer(part: Part, source: Image, place: Place) -> Image:
     """Return a part as a layer that lies on the picture that it explains.
 
     The steps get an axis in front of the source's, and so a slider of their own.
@@ -102,11 +102,9 @@ def part_layer(part: Part, source: Image, place: Place, is_visible: bool) -> Ima
         axis_labels=(*["step"] * steps, *source.axis_labels),
         interpolation2d="linear",
         metadata={_MARK: source.name},
-        visible=is_visible,
         **part.options,
     )
-    if part.name.startswith("K"):
-        layer.colorbar.visible = True
+    layer.colorbar.visible = not layer.rgb
     return layer
 
 
@@ -116,7 +114,8 @@ def is_explanation(layer: Any) -> bool:
 
 def _box(region: tuple[slice, slice], shrink: int) -> Pixels:
     rows, columns = region
-    return shrink * np.array([rows.start, columns.start, rows.stop, columns.stop])
+    corners = rows.start, columns.start, rows.stop, columns.stop
+    return np.array([shrink * each for each in corners])
 
 
 def _limits(pixels: Pixels, is_detail: bool = False) -> dict[str, Any]:

@@ -14,7 +14,7 @@ _AHEAD_MOVING, _AHEAD_RESTING = 8, 2
 # Full detail waits until the user has rested this long, or for two of their steps.
 _REST_SECONDS, _LONGEST_STEP_SECONDS = 0.15, 0.5
 # Full size keeps up with playback if a picture takes less than this.
-_QUICK_SECONDS = 0.012
+_QUICK_SECONDS = 0.018
 
 
 @dataclass(frozen=True)
@@ -57,17 +57,21 @@ class Feed:
         self._running: set[bool] = set()
         self._is_slow = False
 
-    def ask(
-        self, request: Request, patience: float, prefer_preview: bool = False
-    ) -> Answer | None:
-        """Return the best there is for a request, which may answer an earlier one."""
+    def want(self, request: Request, patience: float) -> None:
+        """Turn to a picture, and wait briefly for it unless the last one was slow."""
         with self._changed:
             if request != self._wanted:
                 self._move_to(request)
                 if not self._is_slow:
                     self._changed.wait_for(self._has_first_result, patience)
-            best = self._best(request, prefer_preview)
-            self._latest = best or self._latest
+
+    def best(self, prefer_preview: bool = False) -> Answer | None:
+        """Return the wanted picture if it is there, or else the last one made."""
+        with self._changed:
+            for is_full in (not prefer_preview, prefer_preview):
+                if self._wanted and (self._wanted, is_full) in self._answers:
+                    self._latest = self._answers[self._wanted, is_full]
+                    break
             return self._latest
 
     def wait(self) -> None:
@@ -119,10 +123,6 @@ class Feed:
         place = tuple((at + steps * way) % length for at, way, length in axes)
         return replace(request, place=place)
 
-    def _best(self, request: Request, prefer_preview: bool = False) -> Answer | None:
-        full, preview = (self._answers.get((request, kind)) for kind in (True, False))
-        return (preview or full) if prefer_preview else (full or preview)
-
     def _is_done(self, request: Request, is_full: bool) -> bool:
         return (request, is_full) in self._answers or (request, is_full) in self._failed
 
@@ -164,7 +164,9 @@ class Feed:
 
     def _make(self, request: Request, is_full: bool, is_detail: bool) -> None:
         def is_unwanted() -> bool:
-            has_moved_on = is_detail and self._wanted != request
+            near = [self._wanted, *([] if is_detail else self._ahead)]
+            is_large = is_full and request.stack.preview_shrink > 1
+            has_moved_on = is_large and request not in near
             has_ended = self._wanted is None or not threading.main_thread().is_alive()
             return has_moved_on or has_ended
 

@@ -111,7 +111,8 @@ class LiveLayer:
         self._has_explained_blank = False
         stack = levels[wanted.level]
         self._wanted = Request(stack, wanted.place, self.wipe is not None)
-        shown = self._feed.ask(self._wanted, _PATIENCE_SECONDS, self.is_wiping)
+        self._feed.want(self._wanted, _PATIENCE_SECONDS)
+        shown = self._feed.best(self.is_wiping)
         is_usable = shown and shown.picture.dtype == stack.dtype
         self.shown = shown = shown if is_usable else None
         if self.is_final:
@@ -129,10 +130,7 @@ class LiveLayer:
         return np.hstack([shown.original[:, :edge], shown.picture[:, edge:]])
 
     def _redraw_if_better(self) -> None:
-        if (
-            self._wanted
-            and self._feed.ask(self._wanted, 0, self.is_wiping) is not self.shown
-        ):
+        if self._wanted and self._feed.best(self.is_wiping) is not self.shown:
             self.redraw()
 
     def _on_drawn(self) -> None:

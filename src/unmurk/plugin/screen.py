@@ -10,7 +10,9 @@ from qtpy.QtWidgets import QLabel
 
 from unmurk.plugin import internals
 from unmurk.plugin.cache import cache
+from unmurk.plugin.lifetime import Lifetime
 from unmurk.plugin.live import LiveLayer, live, own_levels
+from unmurk.plugin.sources import VideoStack
 from unmurk.plugin.wipe import Wipe
 
 # Most waits are over before a notice of them could be read.
@@ -50,6 +52,10 @@ class Screen(QObject):
         viewer.layers.events.inserted.connect(self._on_inserted, position="first")
         viewer.layers.events.inserted.connect(self._on_placed, position="last")
         viewer.layers.events.removed.connect(self._on_removed)
+        # napari makes new sliders when the number of axes changes.
+        viewer.dims.events.ndim.connect(self._on_axes, position="last")
+        self.lifetime = Lifetime(canvas.window())
+        self.lifetime.ended.connect(self._on_closed)
         internals.before_screenshots(viewer, self.settle)
         for layer in viewer.layers:
             self._adopt(layer)
@@ -83,27 +89,31 @@ class Screen(QObject):
         if not (adopted := live(layer)):
             return
         adopted.redraw()
-        if layer.ndim == 3 and (fps := layer.metadata.get("fps")):
-            axis = dims.ndim - 3
-            dims.rollable = (*dims.rollable[:axis], False, *dims.rollable[axis + 1 :])
-            internals.set_play_rate(self._viewer, axis, fps)
+        if isinstance(layer.data, VideoStack):
+            self._on_axes()
+            # napari starts in the middle, which suits a volume.
             if len(self._viewer.layers) == 1:
-                dims.set_current_step(axis, 0)
+                dims.set_current_step(0, 0)
+
+    def _on_axes(self) -> None:
+        """Play at the top video's rate, and keep its time out of the roll button."""
+        dims = self._viewer.dims
+        axis = dims.ndim - 3
+        for each in self.live_layers:
+            if axis >= 0 and (fps := each.layer.metadata.get("fps")):
+                dims.rollable = *dims.rollable[:axis], False, *dims.rollable[-2:]
+                internals.set_play_rate(self._viewer, axis, fps)
 
     def _on_removed(self, event: Any) -> None:
         if removed := live(event.value):
             if self.wipe.target is removed:
                 self.wipe.follow(None)
-            removed.listeners.clear()
-            removed.release()
-            # Closing a video waits for the frame that it is decoding.
-            for level in own_levels(removed.layer):
-                threading.Thread(target=level.close, name="unmurk-close").start()
-            if self._viewer.layers:
-                self._on_change()
-            else:
-                self._badge_timer.stop()
-                self.badge.hide()
+            _release([removed.layer])
+            self._on_change()
+
+    def _on_closed(self) -> None:
+        self.wipe.follow(None)
+        _release(self._viewer.layers)
 
     def _on_change(self) -> None:
         statuses = (each.status() for each in reversed(self.live_layers))
@@ -116,3 +126,12 @@ class Screen(QObject):
         elif self.badge.isHidden() and not self._badge_timer.isActive():
             self._badge_timer.start()
         self.changed.emit()
+
+
+def _release(layers: Any) -> None:
+    for each in filter(None, map(live, layers)):
+        each.listeners.clear()
+        each.release()
+        # Closing a video waits for the frame that it is decoding.
+        for level in own_levels(each.layer):
+            threading.Thread(target=level.close, name="unmurk-close").start()

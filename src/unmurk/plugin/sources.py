@@ -37,7 +37,7 @@ class VideoStack(Stack):
 
     @property
     def white_level(self) -> float:
-        return np.iinfo(self.dtype).max
+        return 255 if self.dtype == np.uint8 else 65535
 
     def frame(self, place: Place, shrink: int = 1) -> Frame:
         frame = self.video.frame(place[0])

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from qtpy.QtCore import QEvent, QLineF, QObject, QPointF, QRectF, Qt, Signal
+from qtpy.QtCore import QEvent, QLineF, QObject, QPointF, QRectF, Qt, QTimer, Signal
 from qtpy.QtGui import (
     QColor,
     QPainter,
@@ -39,6 +39,9 @@ class Wipe(QWidget):
         self.setStyleSheet("background: transparent")
         self.setCursor(Qt.CursorShape.SplitHCursor)
         self.hide()
+        self._resized = QTimer(self)
+        self._resized.setSingleShot(True)
+        self._resized.timeout.connect(self._place)
         canvas.installEventFilter(self)
         viewer.scene.camera.events.connect(self._place)
         viewer.canvas.grid.events.enabled.connect(self._place)
@@ -61,7 +64,8 @@ class Wipe(QWidget):
 
     def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
         if event and event.type() == QEvent.Type.Resize:
-            self._place()
+            # napari has yet to hear of the new size.
+            self._resized.start()
         return False
 
     def mousePressEvent(self, event: Any) -> None:

@@ -203,4 +203,6 @@ class ExportWidget(Panel):
 
     def _close(self) -> None:
         super()._close()
-        self.cancel()
+        if self.is_exporting:
+            self.cancel()
+            show_info("The export was cancelled, because its widget was closed.")

@@ -17,12 +17,14 @@ from napari.layers import Image
 from napari.settings import get_settings
 from napari.utils.history import get_open_history, update_open_history
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QFileDialog, QSizePolicy
+from qtpy.QtGui import QPalette
+from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QFileDialog, QSizePolicy
 from superqt import QCollapsible
 
 from unmurk.media.suffixes import VIDEO_SUFFIXES
 from unmurk.plugin.background import Job, describe, report
 from unmurk.plugin.explanations import is_explanation
+from unmurk.plugin.lifetime import Lifetime
 from unmurk.plugin.reader import layer_data
 from unmurk.plugin.screen import screen_of
 from unmurk.plugin.sources import VideoStack
@@ -30,6 +32,7 @@ from unmurk.plugin.startup import device_name
 from unmurk.plugin.windows import unwrapped
 
 T = TypeVar("T")
+W = TypeVar("W", bound=Widget)
 
 PLUGIN = "napari-unmurk"
 _LABEL_WIDTH = 72
@@ -55,6 +58,12 @@ def menu(label: str, choices: Any, tooltip: str) -> ComboBox:
     box.native.setMinimumContentsLength(8)
     box.native.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
     return box
+
+
+def compact(slider: W) -> W:
+    """Give the slider the room that magicgui keeps for its number."""
+    slider.native.findChild(QAbstractSpinBox).setFixedWidth(44)
+    return slider
 
 
 def row(*widgets: Widget, label: str = "") -> "Container[Widget]":
@@ -93,7 +102,6 @@ class Panel(Container[Widget]):
         self.layer = menu("Layer", self._layer_choices, "The image layer to work on.")
         self.status = note()
         self.device_note = note()
-        self.device_note.enabled = False
         self.matrix = menu(
             "Colours",
             {"Guess from size": None, "BT.709": "bt709", "BT.601": "bt601"},
@@ -109,7 +117,8 @@ class Panel(Container[Widget]):
         self.open_button.changed.connect(self._ask_for_videos)
         self.default_reader.changed.connect(self._prefer_our_reader)
         self.layer.changed.connect(self._on_layer)
-        self.native.destroyed.connect(lambda: self._close())
+        for lifetime in (Lifetime(self.native), self.screen.lifetime):
+            lifetime.ended.connect(self._on_end_of_life)
         layers = self.viewer.layers
         layers.events.inserted.connect(self._on_layers)
         layers.events.removed.connect(self._on_layers)
@@ -118,16 +127,26 @@ class Panel(Container[Widget]):
 
     def _lay_out(self, usual: list[Widget], rare: list[Widget]) -> None:
         self.extend([self.open_button, labelled(self.layer), *usual])
-        self.extend([self.status, self.device_note])
+        self.append(self.device_note)
         self._rare: Container[Widget] = Container(labels=False)
         self._rare.extend([*rare, labelled(self.matrix), self.default_reader])
         self._rare.margins = 0, 0, 0, 0
         self.more = QCollapsible("More")
+        # The arrows are drawn in the palette's ink. Grey shows on every theme.
+        ink = QPalette()
+        ink.setColor(QPalette.ColorRole.WindowText, Qt.GlobalColor.gray)
+        self.more.toggleButton().setPalette(ink)
+        self.more.setExpandedIcon("▼")
+        self.more.setCollapsedIcon("►")
+        self.more.toggleButton().setStyleSheet(
+            "text-align: left; border: none; background: transparent"
+        )
         self.more.addWidget(self._rare.native)
-        self.more.layout().setContentsMargins(0, 0, 0, 0)
-        self.more.content().layout().setContentsMargins(0, 4, 0, 0)
+        for layout in filter(None, [self.more.layout(), self.more.content().layout()]):
+            layout.setContentsMargins(0, 2, 0, 0)
         self.more.collapse(animate=False)
         self.native.layout().addWidget(self.more)
+        self.append(self.status)
         self.native.layout().addStretch()
         self.native.setMinimumWidth(290)
         self._on_active()
@@ -220,8 +239,12 @@ class Panel(Container[Widget]):
         ours = dict.fromkeys(_PATTERNS if is_preferred else [], PLUGIN)
         settings.extension2reader = {**others, **ours}
 
+    def _on_end_of_life(self) -> None:
+        if not self.is_closed:
+            self.is_closed = True
+            self._close()
+
     def _close(self) -> None:
-        self.is_closed = True
         for job in self._jobs:
             job.cancel()
         layers = self.viewer.layers

@@ -14,7 +14,7 @@ from unmurk.plugin.recipes import Recipe, Restore
 from unmurk.plugin.sources import VideoStack
 from unmurk.plugin.stack import Place, Stack
 from unmurk.plugin.startup import load_engine
-from unmurk.plugin.widgets.panel import labelled, menu
+from unmurk.plugin.widgets.panel import compact, labelled, menu
 from unmurk.plugin.widgets.treatment import TreatmentPanel
 from unmurk.tasks import TASKS, Condition
 
@@ -28,7 +28,7 @@ _LOOKS_CLEAN = (
 class RestoreWidget(TreatmentPanel):
     kind = Restore
     explanation = (
-        "The model takes the picture to be T × B + D. Move the step slider to watch "  # noqa: RUF001
+        "The model takes the picture to be T×B+D. Move the step slider to watch "  # noqa: RUF001
         "it find the clean picture B. T and D are the hidden layers below."
     )
 
@@ -48,7 +48,7 @@ class RestoreWidget(TreatmentPanel):
         self.task = menu(
             "Task",
             self._task_choices,
-            "What to remove. Automatic decides shot by shot, and skips clean ones.",
+            "What to remove. Automatic decides by shot and skips clean ones.",
         )
         self.reference = menu(
             "Reference",
@@ -70,12 +70,14 @@ class RestoreWidget(TreatmentPanel):
             "Keyframes carries DRM-IR's correction to the frames between. All frames\n"
             "also removes noise. Rain always needs all frames.",
         )
-        self.steps = Slider(
-            label="Steps",
-            value=_STEPS,
-            min=1,
-            max=_STEPS,
-            tooltip="How many times the model refines its result. Fewer are faster.",
+        self.steps = compact(
+            Slider(
+                label="Steps",
+                value=_STEPS,
+                min=1,
+                max=_STEPS,
+                tooltip="How often the model refines its result. Fewer are faster.",
+            )
         )
         self._pair_rows = [labelled(self.degraded), labelled(self.clean)]
         self._frames_row = labelled(self.frames)
@@ -100,14 +102,17 @@ class RestoreWidget(TreatmentPanel):
 
     def recipe(self) -> Restore:
         return Restore(
-            **super().recipe().settings()
-            | {
-                "task": self.task.value,
-                "reference": self._pair,
-                "steps": self.steps.value,
-                "frames": self.frames.value,
-            }
+            task=self.task.value,
+            reference=self._pair,
+            steps=self.steps.value,
+            frames=self.frames.value,
+            strength=self.strength.value,
+            device=self.device.value,
         )
+
+    def run(self) -> None:
+        self._take_pair()
+        super().run()
 
     def _fill(self, recipe: Recipe) -> None:
         super()._fill(recipe)
@@ -130,13 +135,16 @@ class RestoreWidget(TreatmentPanel):
         ]
         return [("Choose a layer", None), *layers]
 
+    def _take_pair(self) -> None:
+        pair = self.degraded.value, self.clean.value
+        if self.reference.value and None not in pair:
+            self._pair = LayerPicture(pair[0]), LayerPicture(pair[1])
+
     def _on_reference(self) -> None:
         for line in self._pair_rows:
             line.visible = self.reference.value
-        pair = self.degraded.value, self.clean.value
         last, self._pair = self._pair, None
-        if self.reference.value and None not in pair:
-            self._pair = LayerPicture(pair[0]), LayerPicture(pair[1])
+        self._take_pair()
         if last or self._pair:
             self._on_setting()
         if self.reference.value and not self._pair:
@@ -181,6 +189,7 @@ class RestoreWidget(TreatmentPanel):
 
     def _close(self) -> None:
         super()._close()
+        self._detection_timer.stop()
         self.viewer.dims.events.current_step.disconnect(self._detect_soon)
 
 

@@ -22,7 +22,7 @@ from unmurk.plugin.recipes import Recipe
 from unmurk.plugin.restored import RestoredStack
 from unmurk.plugin.sources import levels_of
 from unmurk.plugin.stack import Place, Stack
-from unmurk.plugin.widgets.panel import PLUGIN, Panel, labelled, menu, row
+from unmurk.plugin.widgets.panel import PLUGIN, Panel, compact, labelled, menu, row
 from unmurk.settings import MAX_STRENGTH
 
 _NO_LAYER = "Open a video or a picture, or try File > Open Sample > Unmurk."
@@ -38,13 +38,15 @@ class TreatmentPanel(Panel):
         self._is_filling = False
         self._shown_recipe: Recipe | None = None
         self._player = PatientPlayer(self.viewer, self.screen, self.native)
-        self.strength = FloatSlider(
-            label="Strength",
-            value=1.0,
-            min=0,
-            max=MAX_STRENGTH,
-            step=0.05,
-            tooltip="0 changes nothing, 1 is the model's own result, 2 doubles it.",
+        self.strength = compact(
+            FloatSlider(
+                label="Strength",
+                value=1.0,
+                min=0,
+                max=MAX_STRENGTH,
+                step=0.05,
+                tooltip="0 changes nothing, 1 is the model's own result, 2 doubles it.",
+            )
         )
         self.run_button = PushButton(text=self.kind.method.title(), tooltip=run_tip)
         font = self.run_button.native.font()
@@ -57,7 +59,9 @@ class TreatmentPanel(Panel):
         )
         self.explain_button = PushButton(text="Explain", tooltip=explain_tip)
         self.export_button = PushButton(
-            text="Export video…", tooltip="Write the result as a video file."
+            text="Export video…",
+            tooltip="Write the result as a video file.\n"
+            "Save a single picture with File > Save Selected Layers.",
         )
         self.device = menu(
             "Device",
@@ -131,9 +135,19 @@ class TreatmentPanel(Panel):
                     result.visible = True
         except UnmurkError as error:
             self._show_error(UnmurkError(f"{source.name}: {error}"))
-        # Left on top, they would hide the change.
+        self._uncover()
+
+    def _uncover(self) -> None:
+        """Hide any explanations, which lie on top of the result."""
         for layer in filter(is_explanation, self.viewer.layers):
             layer.visible = False
+        if self.status.value == self.explanation:
+            self.status.value = ""
+
+    def _bring_up_result(self) -> None:
+        if self.result is None or not self.result.visible:
+            self.run()
+        self._uncover()
 
     def _source_stack(self) -> Stack:
         """Return the result's own source if there is one, as it knows its shots."""
@@ -167,8 +181,7 @@ class TreatmentPanel(Panel):
         for control in (self.run_button, self.compare, self.explain_button):
             control.enabled = source is not None
         is_stack = source is not None and source.ndim > 2
-        self.export_button.enabled = is_stack and result is not None
-        self.play_every_frame.enabled = is_stack
+        self.export_button.enabled = self.play_every_frame.enabled = is_stack
         if source is None or self.status.value == _NO_LAYER:
             self.status.value = "" if source else _NO_LAYER
         recipe = result and recipe_of(result)
@@ -179,8 +192,6 @@ class TreatmentPanel(Panel):
         self._on_screen()
 
     def _on_screen(self) -> None:
-        if self.is_closed:
-            return
         shown = live(self.result)
         with self.compare.changed.blocked():
             self.compare.value = shown is not None and self.screen.wipe.target is shown
@@ -188,8 +199,8 @@ class TreatmentPanel(Panel):
             self.status.value = shown.failure
 
     def _on_compare(self, is_on: bool) -> None:
-        if is_on and self.result is None:
-            self.run()
+        if is_on:
+            self._bring_up_result()
         self.screen.wipe.follow(live(self.result) if is_on else None)
         self._on_screen()
 
@@ -203,6 +214,7 @@ class TreatmentPanel(Panel):
         self.play_every_frame.value = False
 
     def _open_export(self) -> None:
+        self._bring_up_result()
         self.viewer.layers.selection.active = self.result
         dock, _ = self.viewer.window.add_plugin_dock_widget(
             PLUGIN, "Export video", tabify=True
@@ -223,6 +235,7 @@ class TreatmentPanel(Panel):
         self.status.value = ""
         if source not in self.viewer.layers:
             return
+        self.screen.wipe.follow(None)
         for layer in list(filter(is_explanation, self.viewer.layers)):
             self.viewer.layers.remove(layer)
 
@@ -230,11 +243,19 @@ class TreatmentPanel(Panel):
         def add(index: int) -> None:
             if self.is_closed or source not in self.viewer.layers:
                 return
-            is_last = index == len(parts) - 1
-            self.viewer.add_layer(part_layer(parts[index], source, place, is_last))
-            if is_last:
+            layer = self.viewer.add_layer(part_layer(parts[index], source, place))
+            if index == len(parts) - 1:
                 self.status.value = self.explanation
             else:
+                layer.visible = False
                 QTimer.singleShot(10, partial(add, index + 1))
 
         add(0)
+
+    def _close(self) -> None:
+        super()._close()
+        self._player.stop()
+        self.screen.changed.disconnect(self._on_screen)
+        self.screen.wipe.target_changed.disconnect(self._on_screen)
+        if self.compare.value:
+            self.screen.wipe.follow(None)
