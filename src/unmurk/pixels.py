@@ -10,7 +10,9 @@ from unmurk.errors import UnmurkError
 
 Pixels = NDArray[Any]
 
-_SENSOR_WHITES = (1023, 4095, 16383, 65535)
+_GREY_WHITES = (1023, 4095, 16383, 65535)
+# Colour data below 16384 is far more often a dark 16-bit photograph than 14 bits.
+_COLOUR_WHITES = (1023, 4095, 65535)
 # Floats overshoot 1 after filtering or in highlights. Beyond this they are counts.
 _BRIGHTEST_OVERSHOOT = 4
 
@@ -50,9 +52,9 @@ def check_dtype(dtype: np.dtype[Any]) -> None:
 def find_white_level(pixels: Pixels) -> float:
     """Return the value that stands for white in a picture, or in a whole stack.
 
-    uint8 has 255. uint16 has the full scale of the fewest bits, of 10, 12, 14 and 16,
-    that hold its values; if it is an 8-bit picture widened, 65535. Floats have 1,
-    unless they go above 4: then they are counts, and 8 bits are a choice too.
+    uint8 has 255. uint16 has the top of the fewest bits, of 10, 12, 16 and, for
+    grey, 14, that hold its values; if it is an 8-bit picture widened, 65535. Floats
+    have 1, unless they go above 4: then they are counts, and 8 bits are a choice too.
     """
     check_dtype(pixels.dtype)
     if pixels.dtype == np.uint8:
@@ -60,7 +62,7 @@ def find_white_level(pixels: Pixels) -> float:
     layout = Layout.of(pixels.shape)
     colours = pixels[..., : layout.colours] if layout.channels else pixels
     peak = float(colours.max())
-    whites: tuple[int, ...] = _SENSOR_WHITES
+    whites: tuple[int, ...] = _GREY_WHITES if layout.colours == 1 else _COLOUR_WHITES
     if pixels.dtype.kind == "f":
         if not np.isfinite(peak):
             peak = float(colours.max(where=np.isfinite(colours), initial=0))

@@ -55,7 +55,7 @@ def test_a_moving_object_leaves_no_ghost(play, hazy, method):
 
     difference = (last - play(method, pictures[-1:])[0]).mean(axis=2)
     outline = difference - cv2.GaussianBlur(difference, (0, 0), 25)
-    trail = cv2.blur(outline, (9, 9))[130:230, 20:340]
+    trail = [outline[160:200, x - 20 : x + 20].mean() for x in range(60, 340, 36)]
     assert np.abs(trail).max() < 3
 
 

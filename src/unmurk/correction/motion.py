@@ -36,6 +36,11 @@ class Motion:
         """Move a sketch of the last frame to where its content is now."""
         return _warp(earlier, self.origins)
 
+    def follow_camera(self, earlier: Sketch) -> Sketch:
+        """Move a sketch as the whole picture moved, so that no object drags on it."""
+        shift = np.median((self.origins - _GRID)[::4, ::4], axis=(0, 1))
+        return _warp(earlier, _GRID + shift)
+
 
 class Tracker:
     def __init__(self) -> None:

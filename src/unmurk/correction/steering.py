@@ -14,6 +14,8 @@ from unmurk.correction.motion import Motion, Sketch, sketch
 from unmurk.correction.resample import blur, resize, size_of
 
 _TONES = 24
+# In sketch pixels. Anything finer would outline objects that may move away.
+_SMOOTHING = 7
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Steering:
 
     The difference is four log ratios: R, G, B and local contrast. Most of it depends on
     a pixel's tone, and so follows the content wherever that goes. The smooth rest
-    belongs to places in the scene, and is moved along with them.
+    belongs to places in the scene, and is moved along with the camera.
     """
 
     by_tone: Sketch
@@ -61,10 +63,12 @@ class Steering:
         levels = np.linspace(0, 1, _TONES, dtype=np.float32) ** 2
         by_tone[:3] = np.minimum(by_tone[:3], np.log((1 + floor) / (levels + floor)))
         rest = sketch(ratios - _look_up(by_tone, plain))
-        return cls(by_tone, np.asarray(cv2.GaussianBlur(rest, (0, 0), 2), "f4"), floor)
+        return cls(
+            by_tone, np.asarray(cv2.GaussianBlur(rest, (0, 0), _SMOOTHING), "f4"), floor
+        )
 
     def moved(self, motion: Motion) -> Steering:
-        return replace(self, by_place=motion.follow(self.by_place))
+        return replace(self, by_place=motion.follow_camera(self.by_place))
 
     def towards(self, other: Steering, share: float) -> Steering:
         return Steering(

@@ -35,5 +35,5 @@ def fast_precision(device: torch.device) -> torch.autocast:
 def _has_fast_bfloat16(device: torch.device) -> bool:
     """Tell whether bfloat16 is native here. Emulated, it is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())

@@ -105,7 +105,7 @@ def explain_restore(
 
 
 def _surface(image: Any, device: Device, white: float | None) -> PictureSurface:
-    picture = one_picture(image)
+    picture = one_picture(image).pixels
     samples = as_pictures(picture, Layout.of(picture.shape))
     white = white or find_white_level(picture)
     return PictureSurface(to_device(samples, choose_device(device)), white)

@@ -1,19 +1,19 @@
 """Reference pairs: the built-in ones, and users' own."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from unmurk.correction.resample import guide_size
 from unmurk.correction.samples import shrink_samples, to_numpy
 from unmurk.errors import UnmurkError
-from unmurk.media.stills import read_still
+from unmurk.media.stills import Still, read_still
 from unmurk.models.drmir.reference import REFERENCE_PIXELS
-from unmurk.pixels import Layout, Pixels, find_white_level, to_rgb_floats
+from unmurk.pixels import Layout, find_white_level, to_rgb_floats
 from unmurk.tasks import Task
 
 BUILT_IN = Path(__file__).with_name("reference_pairs")
@@ -30,14 +30,15 @@ def read_pair(reference: Any) -> ReferencePair:
     """Check a (degraded, clean) pair of arrays or files, and make it small RGB."""
     if not isinstance(reference, tuple | list) or len(reference) != 2:
         raise UnmurkError("a reference is a pair of pictures: (degraded, clean)")
-    degraded, clean = (one_picture(each) for each in reference)
+    stills = [one_picture(each) for each in reference]
+    degraded, clean = (still.pixels for still in stills)
     if degraded.shape[:2] != clean.shape[:2]:
         raise UnmurkError(
             "the reference pictures differ in size: the degraded one is {1}x{0} "
             "and the clean one {3}x{2}".format(*degraded.shape[:2], *clean.shape[:2])
         )
     # The dark half of a pair would pass for data of fewer bits.
-    whites = [find_white_level(each) for each in (degraded, clean)]
+    whites = [each.white_level or find_white_level(each.pixels) for each in stills]
     if degraded.dtype == clean.dtype:
         whites = [max(whites)] * 2
     size = guide_size(degraded.shape[0], degraded.shape[1], REFERENCE_PIXELS)
@@ -47,10 +48,10 @@ def read_pair(reference: Any) -> ReferencePair:
     )
 
 
-def one_picture(source: Any) -> Pixels:
-    if isinstance(source, str | Path):
-        source = read_still(Path(source)).pixels
-    shape = np.shape(source)
+def one_picture(source: Any) -> Still:
+    """Take a file, an array or a tensor that must hold a single picture."""
+    still = read_still(source) if isinstance(source, str | Path) else Still(source)
+    shape = np.shape(still.pixels)
     if Layout.of(shape).stack:
         raise UnmurkError(f"one picture is needed here, not a stack of shape {shape}")
-    return to_numpy(source) if torch.is_tensor(source) else np.asarray(source)
+    return replace(still, pixels=np.asarray(to_numpy(still.pixels)))

@@ -66,6 +66,7 @@ class VideoReader:
         self.pixel_aspect = 1 / aspect if is_sideways else aspect
         layout = origin_of(self._first).layout
         self.dtype = layout.dtype
+        self.white_level = np.iinfo(layout.dtype).max
         self.frame_shape = (*upright_size(self._first), 4 if layout.has_alpha else 3)
         frame_bytes = sum(plane.nbytes for plane in all_planes(self._first))
         self._capacity = cache_bytes // frame_bytes
