@@ -86,6 +86,6 @@ contributions:
           title: Cache size (MB)
           description: The memory kept for pictures already seen, shared by all layers.
           type: integer
-          default: 384
+          default: 256
           minimum: 0
           maximum: 65536

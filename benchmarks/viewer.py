@@ -16,6 +16,8 @@ from pathlib import Path
 from statistics import median
 from time import perf_counter, process_time
 
+import numpy as np
+
 PLUGIN = "napari-unmurk"
 
 
@@ -64,7 +66,8 @@ class Window:
         self._beat()
         self._stalls.clear()
         yield
-        print(f"Longest stall {during}: {1000 * max(self._stalls):.0f} ms")
+        stall = 1000 * max(self._stalls)
+        print(f"Longest stall {during}: {stall:.0f} ms")
 
     def _beat(self) -> None:
         now = perf_counter()
@@ -91,9 +94,14 @@ def session(clip: Path) -> None:
     viewer, seeded = window.viewer, random.Random(0)
 
     started = perf_counter()
+    viewer.layers.remove(viewer.add_image(np.zeros((64, 64, 3), np.uint8)))
+    print(f"napari's own set-up for a first layer: {perf_counter() - started:.2f} s")
+
+    started, cpu = perf_counter(), process_time()
     (video,) = viewer.open(clip, plugin=PLUGIN)
     window.until(lambda: window.screen.live_layers[0].is_current)
-    print(f"First frame of {len(video.data)}: {perf_counter() - started:.2f} s")
+    print(f"First frame of {len(video.data)}: {perf_counter() - started:.2f} s", end="")
+    print(f" ({process_time() - cpu:.2f} s of CPU)")
     assert "torch" not in sys.modules
     window.settle()
 
@@ -150,6 +158,7 @@ def session(clip: Path) -> None:
     restore = window.widget("Restore")
     restore.task.value = "rain"
     restore.run()
+    window.spin(0.1)
     with window.stalls("during DRM-IR on whole 4K frames"):
         for step in (100, 101, 102):
             viewer.dims.set_current_step(0, step)

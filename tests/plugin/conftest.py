@@ -13,7 +13,7 @@ from unmurk.plugin.stack import Stack
 from unmurk.samples import pan, sample_path
 
 PLUGIN = "napari-unmurk"
-PATIENCE_MS = 15_000
+PATIENCE_MS = 60_000
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,6 +1,7 @@
 """Lazy layers in a real window."""
 
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -34,8 +35,14 @@ def add_dehazed(user, data, **options):
     return user.viewer.add_layer(dehaze_layer(source))
 
 
-def test_a_video_opens_at_its_start_with_its_own_rate(user, clip):
+def test_a_video_opens_at_its_start_with_its_own_rate(user, clip, monkeypatch):
+    decoded, frame = set(), unmurk.VideoReader.frame
+    monkeypatch.setattr(
+        unmurk.VideoReader, "frame", lambda self, at: decoded.add(at) or frame(self, at)
+    )
     layer, dims = user.open(clip), user.viewer.dims
+    user.wait_for_workers()
+    assert decoded == {0, 1, 2}
     assert np.array_equal(user.settled(layer), layer.data[0])
     assert dims.current_step[0] == 0
     dims.roll()
@@ -44,6 +51,22 @@ def test_a_video_opens_at_its_start_with_its_own_rate(user, clip):
     user.viewer.add_image(np.zeros((2, 2, 8, 8)))
     assert user.viewer.window._qt_viewer.dims.slider_widgets[1].fps == 25
     assert get_settings().application.playback_fps == 10
+
+
+def test_the_play_button_does_not_lose_time_when_drawing_is_late(user, clip):
+    user.open(clip)
+    sliders, threads = user.viewer.window._qt_viewer.dims, set()
+    user.viewer.dims.events.current_step.connect(
+        lambda: threads.add(threading.current_thread())
+    )
+    sliders.play(0, loop_mode="once")
+    while sliders._animation_thread.current < 3:
+        time.sleep(0.005)
+    sliders.stop()
+    reached = sliders._animation_thread.current
+    user.wait(lambda: threads)
+    assert threads == {threading.main_thread()}
+    assert sliders._animation_thread.current == reached > user.viewer.dims.point[0]
 
 
 def test_slow_pictures_never_block_and_stale_ones_are_dropped(user, gated, frames):
@@ -83,7 +106,7 @@ def test_a_preview_covers_the_picture_until_full_detail_comes(
     assert set(renders) == {((0,), 1), ((0,), 2), ((1,), 2), ((2,), 2)}
 
 
-def test_playing_with_napari_ends_on_the_exact_frame(user, clip, small_previews):
+def test_a_frame_is_the_same_by_a_jump_or_by_steps(user, clip, small_previews):
     layer = user.viewer.add_layer(restore_layer(user.open(clip), "haze", steps=1))
     user.settled(layer)
     user.go_to(5)
@@ -166,6 +189,7 @@ def test_a_failure_is_told_once_and_passes(user, gated, frames, notices, error, 
     for frame in (1, 2, 3):
         user.go_to(frame)
         user.wait_for_workers()
+        user.qtbot.wait(10)
     assert len(notices()) == 1
     assert words in notices()[0]
     assert layer._slice.empty

@@ -1,6 +1,7 @@
 """Each widget, worked through its controls in a real window."""
 
 import os
+import random
 import subprocess
 import sys
 import threading
@@ -342,3 +343,44 @@ def test_closing_the_window_mid_job_ends_cleanly(tmp_path):
     assert "cancelled" in done.stdout
     assert "Error" not in done.stderr + done.stdout
     assert not list(tmp_path.glob("*.mp4"))
+
+
+def test_any_order_of_actions_ends_on_the_right_pixels(
+    user, clip, small_previews, notices
+):
+    viewer, seeded = user.viewer, random.Random(0)
+    dehaze, restore = user.widget("Dehaze"), user.widget("Restore")
+    user.widget("Export video")
+    restore.steps.value = 1
+    user.open(clip)
+
+    def toggle(holder, name):
+        setattr(holder, name, not getattr(holder, name))
+
+    actions = [
+        lambda: user.open(clip),
+        lambda: viewer.layers.remove(seeded.choice(viewer.layers)),
+        lambda: toggle(seeded.choice(viewer.layers), "visible"),
+        lambda: _duplicate_layer(viewer.layers),
+        lambda: viewer.layers.move(len(viewer.layers) - 1, 0),
+        lambda: setattr(viewer.dims, "ndisplay", seeded.choice([2, 2, 3])),
+        lambda: viewer.dims.set_current_step(-3, seeded.randrange(12)),
+        lambda: setattr(dehaze.strength, "value", seeded.random()),
+        dehaze.run_button.native.click,
+        dehaze.compare.native.click,
+        dehaze.explain_button.native.click,
+        restore.run_button.native.click,
+        restore.compare.native.click,
+    ]
+    for _ in range(30):
+        seeded.choice(actions if viewer.layers else actions[:1])()
+        user.qtbot.wait(seeded.choice([1, 1, 30]))
+    user.wait_for_workers()
+    viewer.dims.ndisplay = 2
+    dehaze.screen.wipe.follow(None)
+    user.open(clip)
+    for each in dehaze.screen.live_layers:
+        each.layer.visible = True
+        expected = each.layer.data[viewer.dims.current_step[-3]]
+        assert np.array_equal(user.settled(each.layer), expected)
+    assert all("one picture at a time" in notice for notice in notices())

@@ -41,4 +41,4 @@ def _store(max_bytes: int) -> "LRUCache[tuple[Hashable, Hashable], Pixels]":
     return LRUCache(max_bytes, lambda picture: picture.nbytes)
 
 
-cache = PictureCache(384 * 2**20)
+cache = PictureCache(256 * 2**20)

@@ -6,6 +6,7 @@ holds, to find a window's canvas, or to set one slider's frame rate.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -134,6 +135,19 @@ class _Request:
         return Slice(usual.data_level, place, rows, columns)
 
 
+def before_slicing(viewer: Any, prepare: Callable[[Any], None]) -> None:
+    """See each layer first. napari reads a new one before it tells plugins of it."""
+    slicer = viewer._layer_slicer
+    usual = slicer.submit
+
+    def submit(*, layers: Any, **others: Any) -> Any:
+        for layer in layers:
+            prepare(layer)
+        return usual(layers=layers, **others)
+
+    slicer.submit = submit
+
+
 def before_screenshots(viewer: Any, prepare: Callable[[], None]) -> None:
     """Join the wait for background slicing that napari does before a screenshot."""
     slicer = viewer._layer_slicer
@@ -152,7 +166,17 @@ def canvas_widget(viewer: Any) -> Any:
 
 
 def set_play_rate(viewer: Any, axis: int, fps: float) -> None:
-    viewer.window._qt_viewer.dims.slider_widgets[axis].fps = fps
+    """Have the play button keep this rate, by skipping frames if drawing is late."""
+    sliders = viewer.window._qt_viewer.dims
+    sliders.slider_widgets[axis].fps = fps
+    sliders._set_frame = MethodType(_set_frame_on_time, sliders)
+
+
+def _set_frame_on_time(sliders: Any, axis: int, frame: int) -> None:
+    # Otherwise the player takes its own late step for the user's, and goes back to it.
+    player = sliders._animation_thread
+    with sliders.dims.events.current_step.blocker(player._on_axis_changed):
+        type(sliders)._set_frame(sliders, axis, frame)
 
 
 def announce_task(

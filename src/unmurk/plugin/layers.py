@@ -9,8 +9,8 @@ from unmurk.errors import UnmurkError
 from unmurk.pixels import Pixels, find_white_level
 from unmurk.plugin.recipes import Dehaze, Recipe, Restore
 from unmurk.plugin.restored import RestoredStack
-from unmurk.plugin.sources import ArrayStack, levels_of, metadata_of
-from unmurk.plugin.stack import Place, Stack
+from unmurk.plugin.sources import is_same_array, levels_of, metadata_of
+from unmurk.plugin.stack import Place
 from unmurk.plugin.windows import unwrapped, watch_windows, window_of
 
 _GEOMETRY = ("scale", "translate", "rotate", "shear", "units", "axis_labels")
@@ -74,7 +74,7 @@ def restored_layer(source: Image, recipe: Recipe) -> Image:
 def update_layer(layer: Image, source: Image, recipe: Recipe, *, reread: bool) -> None:
     """Give a restored layer new settings. With `reread`, forget the source's pixels."""
     sources, old = levels_of(source), [each.source for each in _restored(layer)]
-    if not reread and list(map(_array_of, sources)) == list(map(_array_of, old)):
+    if not reread and is_same_array(sources[0], old[0]):
         sources = old
     levels = [RestoredStack(level, recipe) for level in sources]
     layer.metadata = {**layer.metadata, **_metadata(source, recipe)}
@@ -123,10 +123,6 @@ class LayerPicture:
 
 def _restored(layer: Image) -> list[RestoredStack]:
     return [level for level in levels_of(layer) if isinstance(level, RestoredStack)]
-
-
-def _array_of(stack: Stack) -> int:
-    return id(stack.array if isinstance(stack, ArrayStack) else stack)
 
 
 def _metadata(source: Image, recipe: Recipe) -> dict[str, Any]:

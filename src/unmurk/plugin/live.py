@@ -42,6 +42,8 @@ class LiveLayer:
         #: The share of the width, from the left, that shows the original.
         self.wipe: float | None = None
         self.is_wiping = False
+        #: While true, nothing is drawn or asked for.
+        self.is_paused = False
         self.failure: str | None = None
         self.listeners: list[Callable[[], None]] = []
         self._wanted: Request | None = None
@@ -51,7 +53,7 @@ class LiveLayer:
             lambda error: self._post(partial(self._fail, error)),
         )
         self._has_explained_blank = False
-        self._has_limits = layer.dtype == np.uint8
+        self._white_level: float | None = 255 if layer.dtype == np.uint8 else None
         setattr(layer, _ATTRIBUTE, self)
         layer.events.visible.connect(self._on_visible)
         layer.events.data.connect(self._on_data)
@@ -102,6 +104,8 @@ class LiveLayer:
         delattr(self.layer, _ATTRIBUTE)
 
     def _draw(self, wanted: Slice) -> Drawing | None:
+        if self.is_paused:
+            return None
         levels = own_levels(self.layer)
         if not levels or wanted.place is None:
             self._rest()
@@ -135,8 +139,8 @@ class LiveLayer:
 
     def _on_drawn(self) -> None:
         shown = self.shown
-        if shown and not self._has_limits:
-            self._has_limits = True
+        if shown and shown.white_level != self._white_level:
+            self._white_level = shown.white_level
             # Which value is white could not be known without reading the source.
             if isinstance(shown.request.stack, RestoredStack):
                 self.layer.contrast_limits_range = 0, shown.white_level

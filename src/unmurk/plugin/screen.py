@@ -4,6 +4,7 @@ import threading
 from contextlib import suppress
 from typing import Any
 
+from napari.layers import Image
 from napari.settings import get_plugin_settings
 from qtpy.QtCore import QObject, Qt, QTimer, Signal
 from qtpy.QtWidgets import QLabel
@@ -37,6 +38,7 @@ class Screen(QObject):
         canvas = internals.canvas_widget(viewer)
         super().__init__(canvas)
         self._viewer = viewer
+        self._is_inserting = False
         self.wipe = Wipe(viewer, canvas)
         self.badge = QLabel(canvas)
         self.badge.setStyleSheet(_BADGE_STYLE)
@@ -48,14 +50,14 @@ class Screen(QObject):
         self._badge_timer.setInterval(_BADGE_DELAY_MS)
         self._badge_timer.timeout.connect(self.badge.show)
 
-        # Before napari's own handler, which would read the layer on this thread.
-        viewer.layers.events.inserted.connect(self._on_inserted, position="first")
-        viewer.layers.events.inserted.connect(self._on_placed, position="last")
+        viewer.layers.events.inserting.connect(self._on_inserting)
+        viewer.layers.events.inserted.connect(self._on_inserted, position="last")
         viewer.layers.events.removed.connect(self._on_removed)
         # napari makes new sliders when the number of axes changes.
         viewer.dims.events.ndim.connect(self._on_axes, position="last")
         self.lifetime = Lifetime(canvas.window())
         self.lifetime.ended.connect(self._on_closed)
+        internals.before_slicing(viewer, self._adopt)
         internals.before_screenshots(viewer, self.settle)
         for layer in viewer.layers:
             self._adopt(layer)
@@ -70,30 +72,35 @@ class Screen(QObject):
             each.settle()
         self._on_change()
 
-    def _adopt(self, layer: Any) -> LiveLayer | None:
-        if not (hasattr(layer, "rgb") and own_levels(layer)):
-            return None
+    def _adopt(self, layer: Any) -> None:
+        if not (isinstance(layer, Image) and own_levels(layer)):
+            return
+        adopted = live(layer) or LiveLayer(layer)
+        if self._on_change in adopted.listeners:
+            return
+        adopted.listeners.append(self._on_change)
+        # napari is about to move the sliders, which would send a decoder far afield.
+        adopted.is_paused = self._is_inserting
         # There are no settings when the plugin is turned off in napari.
         with suppress(KeyError):
             settings = get_plugin_settings("napari-unmurk").viewing
             cache.resize(settings.cache_megabytes * 2**20)
-        adopted = live(layer) or LiveLayer(layer)
-        adopted.listeners.append(self._on_change)
-        return adopted
+
+    def _on_inserting(self) -> None:
+        self._is_inserting = True
 
     def _on_inserted(self, event: Any) -> None:
-        self._adopt(event.value)
-
-    def _on_placed(self, event: Any) -> None:
+        self._is_inserting = False
         layer, dims = event.value, self._viewer.dims
         if not (adopted := live(layer)):
             return
-        adopted.redraw()
         if isinstance(layer.data, VideoStack):
             self._on_axes()
             # napari starts in the middle, which suits a volume.
             if len(self._viewer.layers) == 1:
                 dims.set_current_step(0, 0)
+        adopted.is_paused = False
+        adopted.redraw()
 
     def _on_axes(self) -> None:
         """Play at the top video's rate, and keep its time out of the roll button."""

@@ -21,8 +21,8 @@ from unmurk.plugin.stack import Place, Stack
 if TYPE_CHECKING:
     from napari.layers import Image
 
-# Thirty 4K frames: enough to step back, and for two layers to read ahead together.
-_DECODED_BYTES = 384 * 2**20
+# Sixteen 4K frames: enough to step back, and for two layers to read ahead together.
+_DECODED_BYTES = 192 * 2**20
 
 
 class VideoStack(Stack):
@@ -107,6 +107,12 @@ def resized(picture: Pixels, size: tuple[int, int]) -> Pixels:
 def levels_of(layer: "Image") -> list[Stack]:
     """Return a layer's data as stacks: one for each level, the finest first."""
     return stacks_of(list(layer.data) if layer.multiscale else [layer.data], layer.rgb)
+
+
+def is_same_array(one: Stack, other: Stack) -> bool:
+    if isinstance(one, ArrayStack) and isinstance(other, ArrayStack):
+        return one.array is other.array
+    return one is other
 
 
 def metadata_of(layer: "Image") -> dict[str, Any]:

@@ -132,7 +132,10 @@ class Wipe(QWidget):
         width, height = self._canvas.width(), self._canvas.height()
         corners = np.array([[0, 0], [width, 0], [0, height], [width, height]])
         shares = np.clip(origin[0] + corners @ [axis[0] for axis in axes], 0, 1)
-        line = QLineF(on_line(shares.min()), on_line(shares.max()))
+        points = [on_line(each) for each in np.linspace(min(shares), max(shares), 64)]
+        sight = QRectF(-1, -1, width + 2, height + 2)
+        points = [each for each in points if sight.contains(each)] or points
+        line = QLineF(points[0], points[-1])
         if (
             line == self._line
             and self.isVisible()

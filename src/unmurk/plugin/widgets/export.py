@@ -50,7 +50,7 @@ class ExportWidget(Panel):
             label="Rate",
             value=DEFAULT_FPS,
             min=0.01,
-            max=1000,
+            max=1_000_000,
             step=1,
             tooltip="Frames per second. A video keeps its own timing and sound.",
         )
@@ -169,7 +169,7 @@ class ExportWidget(Panel):
         self._described = layer.unique_id, footage.frame_count
         self.first.max = self.last.max = footage.frame_count - 1
         self.first.value, self.last.value = 0, self.last.max
-        self.fps.value = footage.fps
+        self.fps.value = max(footage.fps, self.fps.min)
         if self.path.value == self._suggestion:
             self._suggest(layer.name, footage.video)
 

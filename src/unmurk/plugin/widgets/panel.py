@@ -35,7 +35,7 @@ T = TypeVar("T")
 W = TypeVar("W", bound=Widget)
 
 PLUGIN = "napari-unmurk"
-_LABEL_WIDTH = 72
+_LABEL_WIDTH = 78
 # napari's own reader is the better one for a GIF, which is more often a drawing.
 _PATTERNS = [f"*{suffix}" for suffix in sorted(VIDEO_SUFFIXES - {".gif"})]
 
@@ -61,8 +61,11 @@ def menu(label: str, choices: Any, tooltip: str) -> ComboBox:
 
 
 def compact(slider: W) -> W:
-    """Give the slider the room that magicgui keeps for its number."""
-    slider.native.findChild(QAbstractSpinBox).setFixedWidth(44)
+    """Give the slider the room that napari's style keeps for its number."""
+    number = slider.native.findChild(QAbstractSpinBox)
+    number.setStyleSheet(
+        "background: transparent; padding: 0; min-width: 40px; max-width: 40px"
+    )
     return slider
 
 

@@ -53,7 +53,7 @@ class RestoreWidget(TreatmentPanel):
         self.reference = menu(
             "Reference",
             {"Built in": False, "From layers": True},
-            "A degraded and a clean picture of one scene, which show the model what to\n"
+            "A degraded and a clean picture of one scene, to show the model what to\n"
             "undo. A pair from your own camera and weather suits your footage best.",
         )
         self.degraded = menu(

@@ -20,7 +20,7 @@ from unmurk.plugin.live import live
 from unmurk.plugin.player import PatientPlayer
 from unmurk.plugin.recipes import Recipe
 from unmurk.plugin.restored import RestoredStack
-from unmurk.plugin.sources import levels_of
+from unmurk.plugin.sources import is_same_array, levels_of
 from unmurk.plugin.stack import Place, Stack
 from unmurk.plugin.widgets.panel import PLUGIN, Panel, compact, labelled, menu, row
 from unmurk.settings import MAX_STRENGTH
@@ -36,6 +36,7 @@ class TreatmentPanel(Panel):
     def __init__(self, viewer: Any, run_tip: str, explain_tip: str) -> None:
         super().__init__(viewer)
         self._is_filling = False
+        self._source: Stack | None = None
         self._shown_recipe: Recipe | None = None
         self._player = PatientPlayer(self.viewer, self.screen, self.native)
         self.strength = compact(
@@ -150,10 +151,14 @@ class TreatmentPanel(Panel):
         self._uncover()
 
     def _source_stack(self) -> Stack:
-        """Return the result's own source if there is one, as it knows its shots."""
+        """Return the stack last used for the layer, which knows its white and shots."""
         result = self.result
         stack = levels_of(result or self.layer.value)[0]
-        return stack.source if result and isinstance(stack, RestoredStack) else stack
+        if result and isinstance(stack, RestoredStack):
+            return stack.source
+        if not (self._source and is_same_array(self._source, stack)):
+            self._source = stack
+        return self._source
 
     def _is_result(self, layer: Any) -> bool:
         return isinstance(layer, Image) and type(recipe_of(layer)) is self.kind
@@ -177,7 +182,7 @@ class TreatmentPanel(Panel):
             super()._on_active()
 
     def _on_layer(self) -> None:
-        source, result = self.layer.value, self.result
+        source, result, self._source = self.layer.value, self.result, None
         for control in (self.run_button, self.compare, self.explain_button):
             control.enabled = source is not None
         is_stack = source is not None and source.ndim > 2
