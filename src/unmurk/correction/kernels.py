@@ -13,7 +13,7 @@ Floats = NDArray[np.float32]
 Pixel = tuple[int, ...]
 
 # This many samples of four widened rows stay in the first-level cache.
-_STRIP = 1536
+_STRIP = 768
 
 # No kernel is parallel in itself: numba's default threading layer does not survive
 # being entered from two threads. They release the GIL and run on a plain pool.

@@ -15,7 +15,6 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 _SAMPLES_WORTH_A_THREAD = 400_000
-_this_thread = threading.local()
 
 
 @cache
@@ -32,7 +31,6 @@ def pool() -> ThreadPoolExecutor:
     def settle() -> None:
         torch.get_num_threads()  # Torch sets up a thread on first use, undoing the 1.
         torch.set_num_threads(1)
-        _this_thread.is_worker = True
         ready.wait()
 
     workers = ThreadPoolExecutor(count, "unmurk")
@@ -45,15 +43,17 @@ def pool() -> ThreadPoolExecutor:
 
 def in_bands(work: Callable[[int, int], None], rows: int, samples: int) -> None:
     """Call `work(first, last)` on bands that cover `rows`, in parallel if that pays."""
-    bands = min(worker_count(), rows, samples // _SAMPLES_WORTH_A_THREAD)
-    if bands < 2 or getattr(_this_thread, "is_worker", False):
-        work(0, rows)
-        return
+    bands = max(1, min(worker_count(), rows, samples // _SAMPLES_WORTH_A_THREAD))
     own, *others = pairwise(rows * band // bands for band in range(bands + 1))
-    running = [pool().submit(work, *band) for band in others]
+    offered = [(pool().submit(work, *band), band) for band in others]
     work(*own)
-    for band in running:
-        band.result()
+    # Taking back what no worker has begun lets a worker call this without deadlock.
+    for future, band in offered:
+        if future.cancel():
+            work(*band)
+    for future, _ in offered:
+        if not future.cancelled():
+            future.result()
 
 
 def in_order(work: Callable[[A], B], items: Iterable[A], ahead: int) -> Iterator[B]:

@@ -2,9 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import deque
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from unmurk.correction.samples import empty_like, to_device, to_numpy, working_dtype
 from unmurk.correction.surfaces import PictureSurface
+from unmurk.correction.workers import in_order, worker_count
 from unmurk.engine.devices import choose_device
 from unmurk.errors import UnmurkError
 from unmurk.pixels import Layout, Pixels, check_dtype, find_white_level, sample_of
@@ -24,6 +26,9 @@ class Job(ABC):
     """What to do to a picture. It holds only settings, so Dask can send it anywhere."""
 
     device: Device = "auto"
+    # A light job's torch operations are too small to share among threads. Idle torch
+    # threads also spin, which would slow the kernels, so it runs on the workers.
+    is_light: ClassVar[bool] = False
 
     @abstractmethod
     def run(self, surface: PictureSurface, out: Any) -> None:
@@ -71,7 +76,8 @@ def _map_array(job: Job, image: Pixels, white: float | None) -> Pixels:
     result = np.empty(image.shape, image.dtype)
     pictures, results = as_pictures(image, layout), as_pictures(result, layout)
     in_place = device.type == "cpu" and working_dtype(image.dtype) == image.dtype
-    for index in np.ndindex(layout.stack):
+
+    def run(index: tuple[int, ...]) -> None:
         try:
             samples = to_device(pictures[index], device)
             out = results[index] if in_place else empty_like(samples)
@@ -82,6 +88,12 @@ def _map_array(job: Job, image: Pixels, white: float | None) -> Pixels:
             out = _map_array(replace(job, device="cpu"), pictures[index], white)
         if not in_place:
             results[index] = to_numpy(out)
+
+    indices = np.ndindex(layout.stack)
+    on_workers = job.is_light and device.type == "cpu"
+    deque(
+        in_order(run, indices, worker_count()) if on_workers else map(run, indices), 0
+    )
     return result
 
 

@@ -23,6 +23,7 @@ def haze_correction(guide: Tensor, weights: AnyPath | None = None) -> Correction
 class _Dehaze(Job):
     strength: float
     weights: AnyPath | None
+    is_light = True
 
     def run(self, surface: PictureSurface, out: Any) -> None:
         if self.strength:

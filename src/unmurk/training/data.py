@@ -57,7 +57,12 @@ class Library:
     @cached_property
     def photos(self) -> list[Photo]:
         paths = self._clean_paths
-        return [Photo(read_rgb(p)) for i, p in enumerate(paths) if not _held_out(i)]
+        pictures = [read_rgb(p) for i, p in enumerate(paths) if not _held_out(i)]
+        # Photographers shun bare walls and dull rooms. The paired sets have them, and
+        # without them such scenes are taken for thick smoke and turned black.
+        for pairs in (*self.sets("haze"), *self.sets("low-light")):
+            pictures += [clean for _, clean in pairs.training]
+        return [Photo(picture) for picture in pictures]
 
     @cached_property
     def held_out_photos(self) -> list[Photo]:

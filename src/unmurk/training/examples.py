@@ -11,7 +11,7 @@ from unmurk.training.haze import add_haze
 from unmurk.training.rain import add_rain
 from unmurk.training.scenes import Picture, Random
 
-_REAL_SHARE = {"haze": 0.36, "rain": 0.3, "low-light": 0.5}
+_REAL_SHARE = {"haze": 0.36, "rain": 0.33, "low-light": 0.55}
 
 
 def example(rng: Random, library: Library, task: str, size: Size) -> Pair:
@@ -25,10 +25,10 @@ def example(rng: Random, library: Library, task: str, size: Size) -> Pair:
                 degraded = add_sensor_noise(rng, degraded, rng.uniform(0, 0.008))
             return record(rng, degraded, noise=0, compression=0.1), clean
         if rng.random() < 0.3:
-            degraded += rng.uniform(0, 0.35) * (clean - degraded)
+            degraded += 0.7 * rng.random() ** 1.5 * (clean - degraded)
         return _recoloured(rng, (degraded, clean))
     photo = library.photo(rng)
-    for _ in range(2 if task == "haze" else 0):
+    for _ in range(rng.integers(3) if task == "haze" else 0):
         # Most hazy footage has sky in it, and that is where mistakes show.
         photo = photo if photo.layout[..., 0].mean() > 0.05 else library.photo(rng)
     return synthetic_pair(rng, task, *view_of_photo(rng, photo, size))
@@ -75,5 +75,7 @@ def _recoloured(rng: Random, pair: Pair) -> Pair:
 
 def _with_true_blacks(picture: Picture) -> Picture:
     """Take out the slight veil of many clean photographs; it would teach timidity."""
-    black = min(0.12, float(picture[::4, ::4].min()))
+    black = float(picture[::4, ::4].min())
+    if black > 0.12:
+        return picture  # No veil, but a scene with nothing dark in it.
     return (picture - black) * (1 / (1 - black))

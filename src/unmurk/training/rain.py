@@ -27,6 +27,9 @@ def add_rain(rng: Random, scene: Picture) -> Picture:
     if rng.random() < 0.3:
         rain *= np.exp(0.35 * smooth_noise(rng, height, width, 4))
 
+    if style == "sheets" and rng.random() < 0.55:
+        # A downpour takes much of the light.
+        scene = cv2.pow(scene, rng.uniform(1, 1.4)) * rng.uniform(0.7, 1)
     cover = cv2.merge([np.minimum(rain, 1)] * 3).astype(np.float32)
     if rng.random() < (0.6 if style == "streaks" else 0.2):
         return np.asarray(np.minimum(scene + cover, 1))
