@@ -7,7 +7,7 @@ from unmurk.correction.resample import Size
 from unmurk.training.camera import record
 from unmurk.training.darkness import add_sensor_noise, darken
 from unmurk.training.data import Library, Pair, view_of_pair, view_of_photo
-from unmurk.training.haze import add_haze
+from unmurk.training.haze import add_haze, keep_hidden_haze, with_fog_bank
 from unmurk.training.rain import add_rain
 from unmurk.training.scenes import Picture, Random
 
@@ -24,6 +24,10 @@ def example(rng: Random, library: Library, task: str, size: Size) -> Pair:
                 # Compression and resizing have smoothed away some of the real noise.
                 degraded = add_sensor_noise(rng, degraded, rng.uniform(0, 0.008))
             return record(rng, degraded, noise=0, compression=0.1), clean
+        if task == "haze":
+            clean = keep_hidden_haze(degraded, clean)
+            if rng.random() < 0.3:
+                degraded, clean = with_fog_bank(rng, degraded, clean)
         if rng.random() < 0.3:
             degraded += 0.7 * rng.random() ** 1.5 * (clean - degraded)
         return _recoloured(rng, (degraded, clean))

@@ -26,7 +26,7 @@ def add_haze(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Pic
     small = max(1, height // 2), max(1, width // 2)
     grey = cv2.cvtColor(resized(clean, *small), cv2.COLOR_RGB2GRAY).astype(np.float32)
     layout = resized(layout, *small)
-    weather = rng.choice(["veil", "fog", "smoke"], p=[0.45, 0.45, 0.1])
+    weather = rng.choice(["veil", "fog", "smoke"], p=[0.42, 0.42, 0.16])
     sky = snap_to_edges(layout[..., 0], grey, 3)
     sky = np.clip(1.3 * sky - 0.15, 0, 1)
 
@@ -54,7 +54,7 @@ def add_haze(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Pic
     airlight = _airlight(rng, height, width, plain=weather == "veil")
     # A scene is lit by the sky that lights its haze.
     scene = clean * min(1.0, float(airlight[0, 0].mean()) + rng.uniform(0.1, 0.5))
-    if weather == "fog":
+    if weather != "veil":
         # Fog hides the sky altogether, and no model can know what was there.
         scene += full(sky) * (airlight - scene)
     in_linear_light = weather != "veil" and rng.random() < 0.4
@@ -74,6 +74,47 @@ def add_haze(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Pic
         return hazy, scene
     left = np.minimum(transmission / _FAINTEST, 1)
     return hazy, airlight + full(left) * (scene - airlight)
+
+
+def with_fog_bank(
+    rng: Random, hazy: Picture, clean: Picture
+) -> tuple[Picture, Picture]:
+    """Lose the top of a pair in cloud, which the target keeps.
+
+    The real sets have no sky: behind their thickest smoke there is always a dark garden.
+    Left so, they teach painting one into any bank of fog.
+    """
+    height, width = hazy.shape[:2]
+    rows = np.linspace(0, 1, height, dtype=np.float32)[:, None]
+    edge = rng.uniform(0.1, 0.55) + sum(
+        0.25 / cells * smooth_noise(rng, height, width, cells) for cells in (3, 8)
+    )
+    clear = np.clip((rows - edge) / rng.uniform(0.08, 0.4) + 0.3, 0, 1) ** 2
+    samples = hazy[::8, ::8].reshape(-1, 3)
+    darkest = samples.min(axis=1)
+    colour = samples[darkest >= np.quantile(darkest, 0.85)].mean(axis=0)
+    shading = rng.uniform(0.95, 1.2) + rng.normal(0, 0.025, (3, 4, 1))
+    cloud = resized(np.minimum(colour * shading, 1).astype(np.float32), height, width)
+    seen, kept = (cv2.merge([share] * 3) for share in (clear, np.minimum(3 * clear, 1)))
+    return cloud + seen * (hazy - cloud), cloud + kept * (clean - cloud)
+
+
+def keep_hidden_haze(hazy: Picture, clean: Picture) -> Picture:
+    """Return a real pair's target, with the haze left where it hides everything."""
+    height, width = hazy.shape[:2]
+    small = max(1, height // 2), max(1, width // 2)
+
+    def mean(values: Picture) -> Picture:
+        return cv2.blur(cv2.blur(values, (9, 9)), (9, 9))
+
+    greys = (resized(picture[..., 1], *small) for picture in (hazy, clean))
+    seen, there = (grey - cv2.blur(grey, (7, 7)) for grey in greys)
+    transmission = (mean(seen * there) + 2e-5) / (mean(there * there) + 2e-5)
+    left = mean(np.clip(transmission / (0.6 * _FAINTEST), 0, 1))
+    kept: Picture = hazy + cv2.merge([resized(left, height, width)] * 3) * (
+        clean - hazy
+    )
+    return kept
 
 
 def _foreground(rng: Random, layout: Picture, grey: Picture) -> Picture:
@@ -96,7 +137,9 @@ def _airlight(rng: Random, height: int, width: int, *, plain: bool) -> Picture:
         return np.full((height, width, 3), rng.uniform(0.78, 1), np.float32)
     brightness = 1 - 0.65 * rng.random() ** 1.7
     blueness = rng.normal(0.005, 0.045) if rng.random() < 0.75 else rng.uniform(0, 0.22)
-    tint = 1 + blueness * np.array([-1, -0.1, 1]) + rng.normal(0, 0.008, 3)
+    tint = 1 + blueness * np.array([-1, -0.1, 1]) + rng.normal(0, 0.014, 3)
     unevenness = rng.normal(0, rng.uniform(0, 0.05), (2, 3, 1))
+    if rng.random() < 0.4:
+        unevenness[1] -= rng.uniform(0, 0.3)  # Less daylight reaches low fog.
     corners = np.clip(brightness * tint / tint.max() * (1 + unevenness), 0, 1)
     return resized(corners.astype(np.float32), height, width)
