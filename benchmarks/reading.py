@@ -68,8 +68,9 @@ def time_access(path: Path, table: Table) -> None:
             ours = mean_read(video.__getitem__, numbers)
         add_row(table, name, ours, mean_read(opencv_reader(path), numbers))
     with VideoReader(path) as video:
-        ours = milliseconds(lambda: sum(1 for _ in video)) / len(video)
-        theirs = mean_read(opencv_reader(path), range(len(video)))
+        length = len(video)
+        ours = milliseconds(lambda: sum(1 for _ in video)) / length
+        theirs = mean_read(opencv_reader(path), range(length))
         add_row(table, "iteration", ours, theirs)
         preview = mean_read(lambda _: to_rgb(video.frame(0), (720, 1280)), range(20))
         table.add_row("planes to a 1280x720 preview", f"{preview:.1f}")

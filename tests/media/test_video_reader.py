@@ -169,6 +169,19 @@ def test_steps_back_and_short_skips_do_not_restart_the_decoder(ffmpeg, monkeypat
     assert starts, "the cache has room for ten frames only"
 
 
+def test_reading_in_order_keeps_few_frames_and_going_back_fills_the_cache(
+    ffmpeg, monkeypatch
+):
+    monkeypatch.setattr("unmurk.media.reader._TRAIL_BYTES", 4 * 64 * 48 * 3 // 2)
+    video = VideoReader(ffmpeg.make("a.mp4", "-g 250 -sc_threshold 0"))
+    first_pass = [video.frame(number) for number in range(40)]
+    assert video.frame(36) is first_pass[36]
+    assert video.frame(35) is not first_pass[35]
+    early = video.frame(1)
+    video.frame(40)
+    assert video.frame(1) is early
+
+
 @pytest.mark.parametrize(
     "name", ["a.mkv", "a.avi", "a.flv", "faststart.mp4", "fragments.mp4"]
 )

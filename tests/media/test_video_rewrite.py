@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -209,6 +210,7 @@ def test_interlacing_and_pixel_aspect_are_kept(order, codec, ffmpeg):
     frame = ffmpeg.probe(output, frames=True)["frames"][-1]
     assert (frame["interlaced_frame"], frame["top_field_first"]) == (1, order == "tff")
     assert frame["sample_aspect_ratio"] == "64:45"
+    assert VideoReader(output).pixel_aspect == 64 / 45
 
 
 @pytest.mark.parametrize("location", ["left", "center", "topleft"])
@@ -439,10 +441,23 @@ def test_damage_is_reported_and_the_readable_part_can_be_saved(name, fault, ffmp
     cut = len(data) * 3 // 5 | 1
     rest = b"" if fault == "truncated" else bytes(3000) + data[cut + 3000 :]
     source.write_bytes(data[:cut] + rest)
-    with pytest.raises(UnmurkError, match=r"only the first [1-3]\d frames"):
+    advice = r"only the first ([1-3]\d) frames .* --frame-range 0 \1 "
+    with pytest.raises(UnmurkError, match=advice) as caught:
         rewrite(source, "b.mp4")
     assert list(ffmpeg.folder.iterdir()) == [source]
-    assert len(VideoReader(rewrite(source, "b.mp4", frame_range=range(15))[0])) == 15
+    count = int(re.search(advice, str(caught.value))[1])
+    saved, _ = rewrite(source, "b.mp4", frame_range=range(count))
+    assert len(VideoReader(saved)) == count
+
+
+def test_a_frame_that_the_cut_runs_through_is_not_counted(ffmpeg):
+    source = ffmpeg.make("a.ts", "-c:v libx264 -crf 1 -g 1", size="128x96", seconds=0.2)
+    source.write_bytes(source.read_bytes()[:-1001])
+    for frame_range in (None, range(99)):
+        with pytest.raises(UnmurkError, match="cut short: only the first 4 frames"):
+            rewrite(source, "b.mp4", frame_range=frame_range)
+    with pytest.raises(UnmurkError, match="must be a range"):
+        rewrite(source, "b.mp4", frame_range=(0, 4))
 
 
 def test_the_input_is_never_replaced(ffmpeg):

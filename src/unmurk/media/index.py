@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import accumulate, chain, islice, pairwise, takewhile
@@ -66,7 +67,8 @@ class FrameIndex:
         self._reorders = self._source.stream.codec_context.has_b_frames
         self._is_mov = is_mov(self._source.container)
         self.time_base = self._source.time_base
-        with self._source as source:
+        with ExitStack() as on_failure:
+            source = on_failure.enter_context(self._source)
             self._adopt(self._read_table())
             if not self._table_is_whole():
                 self._adopt(self._scan())
@@ -77,6 +79,8 @@ class FrameIndex:
             #: If the file breaks off, a line that says how much of it is left.
             self.truncation = find_truncation(source, len(self), self._end_seconds())
             self.has_lost_packets = source.failures > 0
+            # It stays open for later groups, because opening decodes a keyframe.
+            on_failure.pop_all()
 
     def __len__(self) -> int:
         return self._starts[-1]

@@ -23,6 +23,9 @@ from unmurk.media.rgb import to_rgb, upright_size
 from unmurk.media.source import VideoSource
 
 DEFAULT_CACHE_BYTES = 512 * 2**20
+# Reading in order grows the cache only to this, ten 4K frames. The decoder then reuses
+# its buffers, and fresh memory costs a third as much as decoding into it.
+_TRAIL_BYTES = 128 * 2**20
 
 
 class VideoReader:
@@ -60,7 +63,7 @@ class VideoReader:
             self._first = self._describe(
                 first.picture, first.stamp or 0, first.duration
             )
-        aspect = float(source.pixel_aspect)
+            aspect = float(source.pixel_aspect())
         is_sideways = self._first.orientation.quarter_turns % 2
         #: The width of an upright pixel over its height.
         self.pixel_aspect = 1 / aspect if is_sideways else aspect
@@ -70,6 +73,7 @@ class VideoReader:
         self.frame_shape = (*upright_size(self._first), 4 if layout.has_alpha else 3)
         frame_bytes = sum(plane.nbytes for plane in all_planes(self._first))
         self._capacity = cache_bytes // frame_bytes
+        self._trail = min(self._capacity, max(2, _TRAIL_BYTES // frame_bytes))
         self._cache: OrderedDict[int, Frame] = OrderedDict()
         self._lock = threading.RLock()
         self._opened: tuple[FrameIndex, Cursor] | None = None
@@ -133,10 +137,13 @@ class VideoReader:
             if number in self._cache:
                 self._cache.move_to_end(number)
                 return self._cache[number]
+            is_next = number - 1 in self._cache
+            room = max(self._trail, len(self._cache)) if is_next else self._capacity
             for passed, frame in self._open()[1].walk_to(number):
                 # Earlier frames would be pushed out before the walk ends.
-                if passed == number or number - passed < self._capacity:
-                    frame = self._remember(passed, self._like_first(frame, passed))
+                if passed == number or number - passed < room:
+                    frame = self._like_first(frame, passed)
+                    self._remember(passed, frame, room)
             return frame
 
     def frames(self, start: int = 0, stop: int | None = None) -> Iterator[Frame]:
@@ -175,9 +182,8 @@ class VideoReader:
             warnings.warn(message, UnmurkWarning, stacklevel=3)
         return recode(frame, self._first, self._first.planes[0].shape)
 
-    def _remember(self, number: int, frame: Frame) -> Frame:
+    def _remember(self, number: int, frame: Frame, room: int) -> None:
         self._cache[number] = frame
         self._cache.move_to_end(number)
-        while len(self._cache) > self._capacity:
+        while len(self._cache) > room:
             self._cache.popitem(last=False)
-        return frame

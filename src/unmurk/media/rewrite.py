@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
@@ -55,11 +55,11 @@ def rewrite_video(
         stack.callback(index.close)
         if frame_range is None:
             if index.truncation:
-                raise UnmurkError(index.truncation)
+                raise _cut_short(video)
             frames, total = _all_frames(video), len(index)
             start, end = _whole_start(video, destination), None
         else:
-            numbers = _clipped(frame_range, index)
+            numbers = _clipped(frame_range, video, index)
             frames, total = _some_frames(video, index, numbers), len(numbers)
             start, end = index.span(numbers)
         info = StreamInfo(
@@ -67,7 +67,7 @@ def rewrite_video(
             index.rate(),
             index.is_steady(),
             start,
-            video.pixel_aspect,
+            video.pixel_aspect(),
             video.chroma_location(),
         )
         stack.enter_context(closing(frames))
@@ -123,16 +123,37 @@ def _all_frames(video: VideoSource) -> Generator[Frame, None, None]:
         if failures_at_start is None:
             failures_at_start = None if is_damaged(frame) else video.failures
         elif is_damaged(frame) or video.failures > failures_at_start:
-            raise UnmurkError(damage_report(video, "damaged", count, end))
+            raise _broken(video, "damaged", count, end)
         count, end = count + 1, frame.seconds + float(1 / video.rate)
         yield frame
     if not count:
         raise video.no_frames()
     if failures_at_start is None or video.failures > failures_at_start:
-        raise UnmurkError(damage_report(video, "damaged", count, end))
+        raise _broken(video, "damaged", count, end)
 
 
-def _clipped(frame_range: range, index: FrameIndex) -> range:
+def _cut_short(video: VideoSource) -> UnmurkError:
+    """Count whole frames by decoding the last, as the cut may run through one."""
+    with closing(FrameIndex(video.path)) as index:
+        count = index.first_frame(index.start_for(len(index) - 1)) if len(index) else 0
+        with suppress(UnmurkError):
+            for _ in _some_frames(video, index, range(count, len(index))):
+                count += 1
+        end = index.span(range(count))[1] - video.start if count else 0
+    return _broken(video, "cut short", count, float(end))
+
+
+def _broken(video: VideoSource, fault: str, count: int, end: float) -> UnmurkError:
+    remedy = (
+        f"; save them with --frame-range 0 {count} "
+        f"(frame_range=range({count}) in Python)"
+    )
+    return UnmurkError(damage_report(video, fault, count, end) + remedy * bool(count))
+
+
+def _clipped(frame_range: range, video: VideoSource, index: FrameIndex) -> range:
+    if not isinstance(frame_range, range):
+        raise UnmurkError(f"frame_range must be a range, not {frame_range!r}")
     numbers = range(frame_range.start, min(frame_range.stop, len(index)))
     if frame_range.step != 1 or frame_range.start < 0 or not numbers:
         raise UnmurkError(
@@ -140,7 +161,7 @@ def _clipped(frame_range: range, index: FrameIndex) -> range:
             f"in a video of {len(index)}"
         )
     if index.truncation and frame_range.stop > len(index):
-        raise UnmurkError(index.truncation)
+        raise _cut_short(video)
     return numbers
 
 

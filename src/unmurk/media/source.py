@@ -17,7 +17,13 @@ from av.stream import Discard, Disposition
 
 from unmurk.errors import UnmurkError
 from unmurk.media.clock import Clock
-from unmurk.media.describe import ColourTags, Describer, MatrixName, orientation_of
+from unmurk.media.describe import (
+    ColourTags,
+    Describer,
+    MatrixName,
+    orientation_of,
+    pass_through,
+)
 from unmurk.media.output import check_input
 
 # 16K video has 133 million, and 16384x9216 has 151 million.
@@ -35,8 +41,12 @@ _DEFAULT_RATE = Fraction(25)
 # A rate from here up that the file does not confirm is its time base, misread.
 _DOUBTFUL_RATE = 1000
 _MAX_PACKETS_IN_DECODER = 4096
+# How many pixels wide a pixel aspect of 1 is drawn, in order to measure it.
+_RULER = 65536
 # Six 4K frames. Each thread of a codec holds several copies of its frame.
 _PIXELS_IN_FLIGHT = 50_000_000
+# Frames wait for their references, and one thread idles while the caller has its frame.
+_BUSY_THREADS = min((os.cpu_count() or 1) + 2, 16)
 
 VideoPacket: TypeAlias = "av.Packet[av.VideoStream]"
 
@@ -110,7 +120,6 @@ class VideoSource:
         self.usual_duration = max(1, round(1 / (self.rate * self.time_base)))
         start = self.container.start_time if has_running_clock(self.container) else 0
         self.start = Fraction(start or 0, av.time_base)
-        self.pixel_aspect = self.stream.sample_aspect_ratio or Fraction(1)
         self.failures = 0
         self.is_cut_off = False
 
@@ -202,6 +211,20 @@ class VideoSource:
                     number, picture.dts if stamp is None else stamp, duration, picture
                 )
 
+    def pixel_aspect(self) -> Fraction:
+        """Return the width of a stored pixel over its height."""
+        if self.stream.sample_aspect_ratio or self.codec != "ffv1":
+            return self.stream.sample_aspect_ratio or Fraction(1)
+        # FFV1 has it in each frame, where PyAV does not show it but a filter can.
+        with VideoSource(self.path) as source:
+            picture = source.first_picture().picture
+        try:
+            corner = pass_through(picture, "crop", "4:4")
+            ruler = pass_through(corner, "pad", f"sar*{_RULER}:4:eval=frame")
+        except av.FFmpegError:
+            return Fraction(1)
+        return Fraction(ruler.width, _RULER).limit_denominator(100)
+
     def chroma_location(self) -> str | None:
         """Return FFmpeg's name for where the chroma samples lie, if the file says."""
         # PyAV does not show it, but writes it into a Matroska header.
@@ -258,7 +281,8 @@ class VideoSource:
                 setattr(decoder, tag, getattr(self.stream.codec_context, tag))
         if not decoder.is_open:
             decoder.thread_type = threads
-            decoder.thread_count = thread_limit(self.stream.width * self.stream.height)
+            pixels = self.stream.width * self.stream.height
+            decoder.thread_count = thread_limit(pixels) or _BUSY_THREADS
             decoder.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
         return decoder
 
