@@ -54,6 +54,45 @@ def test_a_video_gets_the_frames_that_python_gives(run, clip):
         assert_array_equal(list(out), list(same))
 
 
+@pytest.mark.parametrize("command", ["dehaze", "restore"])
+def test_a_truncated_video_is_saved_by_the_option_that_its_error_names(
+    run, clip, command
+):
+    source = clip("in.mkv", 20)
+    whole = list(unmurk.VideoReader(source))
+    source.write_bytes(source.read_bytes()[: source.stat().st_size * 4 // 5])
+    words = command, source, "out.mkv", "--strength", 0, "--codec", "ffv1"
+    option, _, stop = re.search(r"--frame-range 0 \d+", run(*words).stderr)[0].split()
+    assert "START < STOP" in run(*words, option, 2, 2).stderr
+    assert run(*words, option, 2, stop).exit_code == 0
+    assert_array_equal(list(unmurk.VideoReader("out.mkv")), whole[2 : int(stop)])
+
+
+def test_a_closing_slash_makes_a_folder(run, picture):
+    run("dehaze", picture("in.png"), "new/")
+    assert Path("new/in.png").is_file()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "restore in.png data/a.png --reference in.png data/a.png",
+        "evaluate data --sheet data/a.png",
+    ],
+)
+def test_no_picture_that_is_read_is_replaced(run, picture, line):
+    picture("in.png")
+    before = picture("data/a.png", "rain").read_bytes()
+    assert "would replace its input" in run(*line.split(), "--overwrite").stderr
+    assert Path("data/a.png").read_bytes() == before
+
+
+def test_a_bad_name_for_the_sheet_is_refused_before_the_scoring(run, picture):
+    result = run("evaluate", picture("data/a.png").parent, "--sheet", "sheet.pdf")
+    assert "must end in" in result.stderr
+    assert not result.stdout
+
+
 def test_restore_names_the_task_that_it_detected(run, picture):
     dark = read_still(picture("in.png", "low-light", (300, 200))).pixels
     result = run("restore", "in.png", "out.png", "--steps", 2)

@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import io
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -57,6 +58,7 @@ def dehaze(
     codec: options.Codec = None,
     crf: options.Crf = None,
     preset: options.Preset = None,
+    frame_range: options.FrameRange = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Clear haze and fog, fast enough for 4K video."""
@@ -70,6 +72,7 @@ def dehaze(
         codec=codec,
         crf=crf,
         preset=preset,
+        frame_range=None if frame_range is None else range(*frame_range),
         overwrite=overwrite,
     )
     _treat(treatment, source, destination)
@@ -99,6 +102,7 @@ def restore(
     codec: options.Codec = None,
     crf: options.Crf = None,
     preset: options.Preset = None,
+    frame_range: options.FrameRange = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Detect and clear haze, rain or darkness."""
@@ -116,6 +120,7 @@ def restore(
         codec=codec,
         crf=crf,
         preset=preset,
+        frame_range=None if frame_range is None else range(*frame_range),
         overwrite=overwrite,
     )
     _treat(treatment, source, destination)
@@ -131,15 +136,16 @@ def demo(
     run_demo(folder, device)
 
 
-def _treat(treatment: "Treatment", source: Path, destination: Path) -> None:
+def _treat(treatment: "Treatment", source: Path, output: str) -> None:
     from unmurk.cli.bars import make_bars
     from unmurk.cli.files import output_name, treat_file
     from unmurk.cli.folders import treat_folder
 
+    destination = Path(output)
     with naming_os_errors(source, "read"):
         is_folder = source.is_dir()
     with naming_os_errors(destination, "write"):
-        if not is_folder and destination.is_dir():
+        if not is_folder and (output.endswith(("/", os.sep)) or destination.is_dir()):
             destination /= output_name(source)
     with make_bars() as bars:
         (treat_folder if is_folder else treat_file)(

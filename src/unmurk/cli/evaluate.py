@@ -32,11 +32,19 @@ def evaluate(
     if sheet:
         check_output(sheet, overwrite=overwrite)
 
+    import numpy as np
+
     from unmurk.cli.bars import bar, make_bars
-    from unmurk.media.stills import Still, write_still
+    from unmurk.media.stills import Still, check_still_fits, write_still
     from unmurk.training.evaluation import contact_sheet, evaluation_sets, score_pair
 
     sets = evaluation_sets(data)
+    if sheet:
+        check_still_fits(sheet, Still(np.zeros((1, 1, 3), np.uint8)))
+        for path in {
+            path for pairs in sets.values() for pair in pairs for path in pair
+        }:
+            check_output(sheet, source=path, overwrite=overwrite)
     method = unmurk.dehaze if model == "pyramid" else partial(unmurk.restore, task=task)
     restore = partial(method, device=device, weights=weights)
     scores = []

@@ -33,7 +33,8 @@ def treat_file(
     treatment: Treatment, source: Path, destination: Path, bars: Progress
 ) -> None:
     check_input(source)
-    check_output(destination, source=source, overwrite=treatment.overwrite)
+    for path in (source, *treatment.side_inputs()):
+        check_output(destination, source=path, overwrite=treatment.overwrite)
 
     def notify(line: str) -> None:
         say(f"{source}: {line}")

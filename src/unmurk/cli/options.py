@@ -13,12 +13,11 @@ Input = Annotated[
     Path,
     Argument(metavar="INPUT", readable=False, help="A picture, a video or a folder."),
 ]
+# Text, because a Path forgets the closing slash that marks a new folder.
 Output = Annotated[
-    Path,
+    str,
     Argument(
-        metavar="OUTPUT",
-        readable=False,
-        help="A folder, or a file whose extension sets the format.",
+        metavar="OUTPUT", help="A folder, or a file whose extension sets the format."
     ),
 ]
 Strength = Annotated[
@@ -42,6 +41,13 @@ Crf = Annotated[
 ]
 Preset = Annotated[
     str | None, Option(help=f"Video: encoding speed, one of {', '.join(PRESETS)}.")
+]
+FrameRange = Annotated[
+    tuple[int, int] | None,
+    Option(
+        metavar="START STOP",
+        help="Video: only the frames from START, counted from 0, to before STOP.",
+    ),
 ]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace existing outputs, but never an input.")

@@ -31,12 +31,13 @@ class Treatment(ABC):
     codec: str | None
     crf: int | None
     preset: str | None
+    frame_range: range | None
     overwrite: bool
 
     def __post_init__(self) -> None:
         check_strength(self.strength)
-        if self.weights is not None:
-            check_input(self.weights)
+        for path in self.side_inputs():
+            check_input(path)
         if self.white_level is not None and not 0 < self.white_level < math.inf:
             raise UnmurkError(
                 f"the white level must be above 0, not {self.white_level}"
@@ -45,6 +46,14 @@ class Treatment(ABC):
             check_choice("codec", self.codec, CODECS)
         if self.preset is not None:
             check_choice("preset", self.preset, PRESETS)
+        if (run := self.frame_range) is not None and not 0 <= run.start < run.stop:
+            raise UnmurkError(
+                f"--frame-range needs 0 <= START < STOP, not {run.start} {run.stop}"
+            )
+
+    def side_inputs(self) -> list[Path]:
+        """Return the files that are read besides INPUT."""
+        return [] if self.weights is None else [self.weights]
 
     @abstractmethod
     def picture(self, still: Still, notify: Notify) -> Pixels: ...
@@ -62,8 +71,13 @@ class Treatment(ABC):
         }
 
     def _video_settings(self) -> dict[str, Any]:
-        encoding = {"codec": self.codec, "crf": self.crf, "preset": self.preset}
-        return self._model_settings() | encoding | {"overwrite": self.overwrite}
+        return self._model_settings() | {
+            "codec": self.codec,
+            "crf": self.crf,
+            "preset": self.preset,
+            "frame_range": self.frame_range,
+            "overwrite": self.overwrite,
+        }
 
 
 class Dehaze(Treatment):
@@ -94,8 +108,9 @@ class Restore(Treatment):
         check_choice("frames setting", self.frames, ("keyframes", "all"))
         if self.steps is not None and self.steps < 1:
             raise UnmurkError(f"steps must be at least 1, not {self.steps}")
-        for path in self.reference or ():
-            check_input(path)
+
+    def side_inputs(self) -> list[Path]:
+        return [*super().side_inputs(), *(self.reference or ())]
 
     def picture(self, still: Still, notify: Notify) -> Pixels:
         restored: Pixels = unmurk.restore(
