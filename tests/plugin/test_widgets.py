@@ -76,6 +76,33 @@ def test_from_opening_a_clip_to_the_exported_file(user, clip, tmp_path, monkeypa
     assert np.array_equal(written[0], layer.data[2])
 
 
+@pytest.mark.filterwarnings("ignore:.*cut short")
+def test_the_next_export_has_its_own_name_and_may_be_a_truncated_clip(
+    user, clip, frames, tmp_path, monkeypatch
+):
+    cut = tmp_path / "cut.mkv"
+    with unmurk.VideoWriter(cut, codec="ffv1") as writer:
+        for frame in frames:
+            writer.write(frame)
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size // 2])
+    user.open(clip)
+    export = user.widget("Export video")
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: pytest.fail("asked"))
+
+    def press():
+        export.export()
+        user.wait(lambda: not export.is_exporting)
+        return export.status.value
+
+    export.path.value = str(clip)
+    assert "would replace its input" in press()
+    export.path.value = str(tmp_path / "mine.mp4")
+    assert press() == "Saved mine.mp4"
+    export.layer.value = layer = user.open(cut)
+    assert press() == "Saved cut export.mp4"
+    assert len(unmurk.VideoReader(tmp_path / "cut export.mp4")) == len(layer.data)
+
+
 def test_each_source_keeps_its_settings_and_a_duplicate_is_left_alone(user, frames):
     first = user.viewer.add_image(frames[0].copy(), name="first")
     widget = user.widget("Dehaze")

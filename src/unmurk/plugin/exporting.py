@@ -84,14 +84,16 @@ class Footage:
             raise UnmurkError(
                 f"{numbers} is not a run of frames in a layer of {len(every)}"
             )
+        stack = self.stack
+        source = stack.source if isinstance(stack, RestoredStack) else stack
+        # What is left of a truncated video is saved only when asked for by number.
+        is_cut = isinstance(source, VideoStack) and source.video.is_truncated
         options = {
-            "frame_range": None if numbers == every else numbers,
+            "frame_range": frame_range if is_cut or numbers != every else None,
             "progress": progress,
             "overwrite": overwrite,
             **encoding,
         }
-        stack = self.stack
-        source = stack.source if isinstance(stack, RestoredStack) else stack
         # A matrix of the user's choosing is known only to the layer's own reader.
         if isinstance(source, VideoStack) and source.matrix is None:
             return _rewrite(stack, source.video.path, path, options)

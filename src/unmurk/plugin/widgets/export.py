@@ -11,7 +11,9 @@ from napari.utils.notifications import show_info
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from unmurk.engine.interrupts import Abandoned
+from unmurk.errors import UnmurkError
 from unmurk.media.containers import CONTAINERS, PRESETS
+from unmurk.media.output import check_output
 from unmurk.plugin.background import as_plain_text
 from unmurk.plugin.exporting import DEFAULT_FPS, Footage
 from unmurk.plugin.layers import recipe_of
@@ -106,13 +108,22 @@ class ExportWidget(Panel):
         path = Path(get_save_history()[0]) / Path(self.path.value.strip()).expanduser()
         if path.suffix.lower() not in CONTAINERS:
             path = path.with_name(path.name + self.format.value.suffix)
+        footage = replace(Footage.of(self.layer.value), fps=self.fps.value)
+        try:
+            # Never offer to replace what would then be refused.
+            check_output(path, source=footage.video, overwrite=True)
+        except UnmurkError as error:
+            self._show_error(error)
+            return
         is_taken, is_confirmed = path.exists(), path == self._confirmed
         if is_taken and not (is_confirmed or self._may_replace(path)):
             return
         self._destination, self._confirmed = path, None
+        # The name now belongs to this layer, so the next one is offered its own.
+        self._suggestion = self.path.value
         self._export = RunningExport(
             self.viewer,
-            replace(Footage.of(self.layer.value), fps=self.fps.value),
+            footage,
             path,
             self._on_progress,
             self._on_end,
