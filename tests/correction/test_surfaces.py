@@ -75,7 +75,8 @@ def test_subtitles_do_not_hide_a_bar(hazy):
 
 def test_a_black_night_sky_is_not_a_bar(hazy):
     night = hazy.copy()
-    night[:80] = 0
+    skyline = 80 + 30 * np.sin(np.arange(hazy.shape[1]) / 20)
+    night[np.arange(len(hazy))[:, None] < skyline] = 0
     assert picture_region(night, 0, 255) == (
         slice(0, len(hazy)),
         slice(0, hazy.shape[1]),
@@ -98,3 +99,38 @@ def test_hdr_video_is_dehazed_as_it_is_shown(hazy, as_frame, psnr, transfer):
     shown = FrameSurface(dehazed(frame), torch.device("cpu")).view(hazy.size)
 
     assert psnr(shown[0].permute(1, 2, 0).numpy(), unmurk.dehaze(picture)) > 32
+
+
+@pytest.mark.parametrize(
+    "bars", [((4, 4), (0, 0)), ((0, 1), (0, 0)), ((30, 0), (500, 500))]
+)
+def test_thin_lone_and_wide_bars_are_found_exactly(hazy, bars):
+    boxed = np.pad(hazy, (*bars, (0, 0)))
+    np.testing.assert_array_equal(boxed[picture_region(boxed, 0, 255)], hazy)
+
+
+def test_compressed_bars_are_found_to_the_pixel(hazy, tmp_path):
+    with unmurk.VideoWriter(tmp_path / "boxed.mp4", crf=30) as video:
+        video.write(np.pad(hazy[:180, :237], ((0, 0), (41, 42), (0, 0))))
+    with unmurk.VideoReader(tmp_path / "boxed.mp4") as video:
+        luma = video.frame(0).planes[0][..., None]
+        regions = picture_region(video[0], 0, 255), picture_region(luma, 16, 235)
+    assert regions == ((slice(0, 180), slice(41, 278)),) * 2
+
+
+def test_a_dark_picture_has_no_bars(dark):
+    darker = np.minimum(dark // 4, np.arange(len(dark))[:, None, None] // 30)
+    assert darker[picture_region(darker, 0, 255)].shape == darker.shape
+
+
+def test_a_recorders_banner_does_not_hide_the_haze(hazy, clean, psnr):
+    stamped = hazy.copy()
+    stamped[-50:-28, 200:460] = 0
+    assert psnr(unmurk.dehaze(stamped)[:-60], clean[:-60]) > psnr(hazy, clean) + 6
+
+
+@pytest.mark.parametrize("method", [unmurk.dehaze, unmurk.restore])
+def test_grey_stored_as_colour_stays_grey(hazy, as_frame, method):
+    grey = np.repeat(hazy[..., 1:2], 3, axis=2)
+    assert np.ptp(method(grey), axis=2).max() <= 1
+    assert all((plane == 128).all() for plane in dehazed(as_frame(grey)).planes[1:])

@@ -137,7 +137,7 @@ def test_many_threads_get_the_same_pixels(hazy):
         (np.zeros(5), {}, "not a picture"),
         (np.zeros((0, 4, 3)), {}, "not a picture"),
         (np.zeros((8, 8), np.int64), {}, "int64"),
-        ("fog.jpg", {}, "not supported"),
+        ("fog.jpg", {}, "not a file name"),
         (np.zeros((8, 8)), {"strength": -1}, "strength"),
         (np.zeros((8, 8)), {"strength": float("nan")}, "strength"),
         (np.zeros((8, 8)), {"device": "gpu"}, "unknown device"),

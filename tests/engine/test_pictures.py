@@ -95,3 +95,8 @@ def test_explanations_add_up_to_the_results(hazy, rainy, clean, psnr):
 def test_bad_settings_name_their_cause(hazy, settings, cause):
     with pytest.raises(unmurk.UnmurkError, match=cause):
         unmurk.restore(hazy, **settings)
+
+
+@pytest.mark.parametrize("task", ["auto", "haze", "rain", "low-light"])
+def test_black_stays_black(task):
+    assert unmurk.restore(np.zeros((90, 160, 3), np.uint8), task).max() <= 2

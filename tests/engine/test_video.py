@@ -100,7 +100,11 @@ def test_each_shot_gets_its_own_task(play, clean, dark):
 
 def test_a_fade_from_black_does_not_fix_the_task(play, hazy, clean, psnr):
     fade = [hazy * level for level in np.linspace(0, 1, 30)] + [hazy] * 45
-    assert psnr(play(keyframed, fade)[-1], clean) > psnr(hazy, clean) + 7
+    results = play(keyframed, fade)
+
+    assert psnr(results[-1], clean) > psnr(hazy, clean) + 7
+    assert results[0].max() <= 2
+    assert steps_of(results).max() < 1.5 * steps_of(fade).max()
 
 
 def write(path, pictures):

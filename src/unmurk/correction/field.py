@@ -46,6 +46,19 @@ class Correction:
         return Correction(self.gain, torch.addcmul(offset, 1 - self.gain, pivot))
 
 
+def tint_allowed(guide: Tensor) -> float:
+    """Return 0 for a grey picture, such as an infrared camera's, and 1 for colour."""
+    sparse = guide[0, :, ::8, ::8].numpy(force=True)
+    return min(1.0, 255 * float(np.ptp(sparse, axis=0).mean()))
+
+
+def limit_tint(change: Tensor, allowed: float) -> Tensor:
+    """Scale the colour of a change to (N, 3, H, W) pictures, but not its brightness."""
+    return (
+        change if allowed == 1 else change.mean(1, keepdim=True).lerp(change, allowed)
+    )
+
+
 def mix_channels(matrix: np.ndarray, batch: Tensor) -> Tensor:
     """Multiply every pixel of (N, C, H, W) by a colour matrix."""
     mixed = batch.new_tensor(matrix) @ batch.flatten(2)

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 from unmurk.correction.samples import Samples, to_numpy
 
 _PROBES = 48
-_DARKEST_PICTURE = 3 / 255
-# Codecs ring along a bar's edge, and odd sizes make one bar a little deeper.
-_SLACK = 4
+_BLACK = 3 / 255
+# A bar with no partner opposite must stand out more, or it could be a night's shadow.
+_CLEARLY_LIT = 20 / 255
+# Codecs ring for a few pixels along a bar's edge.
+_RINGING = 8
 
 Region = tuple[slice, slice]
 
@@ -18,29 +20,46 @@ Region = tuple[slice, slice]
 def picture_region(samples: Samples, black: float, white: float) -> Region:
     """Return the rows and columns of (H, W, C) samples that lie inside any bars."""
     height, width, _ = samples.shape
-    limit = black + _DARKEST_PICTURE * (white - black)
-    if not to_numpy(samples[0, 0, :3]).max() <= limit:
-        return slice(0, height), slice(0, width)
+    rows, columns = slice(0, height), slice(0, width)
 
-    def is_black(probes: Samples) -> NDArray[Any]:
-        return np.asarray(to_numpy(probes).max(axis=2) <= limit)
+    def levels(probes: Samples) -> NDArray[Any]:
+        values = to_numpy(probes)[..., :3].mean(axis=-1, dtype=np.float32)
+        return np.asarray((values - black) / (white - black))
 
-    rows = _between_bars(is_black(samples[:, :: width // _PROBES + 1, :3]))
-    columns = _between_bars(is_black(samples[rows][:: height // _PROBES + 1, :, :3]).T)
+    if not (levels(samples[[0, -1], [0, -1]]) <= _BLACK).any():
+        return rows, columns
+    # Wide side bars hide the others until they are out of the way.
+    for _ in range(2):
+        inside = samples[:, columns]
+        rows = _between_bars(levels(inside[:, :: inside.shape[1] // _PROBES + 1]))
+        inside = samples[rows]
+        columns = _between_bars(levels(inside[:: len(inside) // _PROBES + 1]).T)
     return rows, columns
 
 
-def _between_bars(black: NDArray[np.bool_]) -> slice:
-    """Tell bars from night sky: they come as an equal pair, with a straight edge."""
-    count = len(black)
-    ends = black, black[::-1]
-    depths = [int(np.argmin(end.all(axis=1))) for end in ends]
-    depth = max(depths)
-    if min(depths) == 0 or not _SLACK < depth < count // 2 - _SLACK:
-        return slice(0, count)
-    # Subtitles may sit in a bar.
-    paired = all(end[: depth - _SLACK].mean() > 0.75 for end in ends)
-    if not (paired and any(end[depth + _SLACK].mean() < 0.4 for end in ends)):
-        return slice(0, count)
-    start, end = (own if depth - own <= _SLACK else depth for own in depths)
-    return slice(start, count - end)
+def _between_bars(lines: NDArray[Any]) -> slice:
+    (start, start_step), (end, end_step) = _bar(lines), _bar(lines[::-1])
+    paired = abs(start - end) <= _RINGING and min(start, end) > 0
+    if not paired:
+        start, end = (
+            start * (start_step > _CLEARLY_LIT),
+            end * (end_step > _CLEARLY_LIT),
+        )
+    return slice(start, len(lines) - end)
+
+
+def _bar(lines: NDArray[Any]) -> tuple[int, float]:
+    """Return the depth of a bar at the start of the lines, and the level past it."""
+    # A low quantile looks past subtitles and a recorder's text.
+    dim = np.sort(lines, axis=1)[:, lines.shape[1] // 3]
+    depth = int(np.argmax(dim > _BLACK))
+    edge = dim[depth : depth + _RINGING]
+    level = float(edge.max())
+    if not 0 < depth < len(lines) * 0.45 or not np.median(dim[:depth]) <= _BLACK / 2:
+        return 0, 0
+    rise = int(np.argmax(edge > level / 3))
+    depth += rise
+    # Night sky ends in a ragged line, or fades. A bar's edge is straight and sharp.
+    before, after = lines[max(0, depth - 2)], lines[min(depth + 1, len(lines) - 1)]
+    is_edge = np.mean(after > 2 * np.maximum(before, _BLACK / 2)) > 0.6
+    return (depth, level) if is_edge else (0, 0)

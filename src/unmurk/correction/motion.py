@@ -1,5 +1,6 @@
 """How one frame follows from the last: coarse motion, and cuts."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -58,13 +59,17 @@ class Tracker:
             return None
         flow = self._flow.calc(self._last[1], last[1], None)  # type: ignore[call-overload]
         origins = _GRID + flow
-        change = picture - _warp(last[0], origins)
         # Fades and changes of exposure are not cuts.
-        change -= np.clip(change.mean(), -0.04, 0.04)
+        exposure = float(
+            np.clip((picture.mean() + 1e-3) / (last[0].mean() + 1e-3), 0.45, 2.2)
+        )
+        change = picture - exposure * _warp(last[0], origins)
         error = cv2.cvtColor(change * change, cv2.COLOR_RGB2GRAY)
         trust = np.exp(error * (-1 / (_MISMATCH * contrast) ** 2))
         if trust.mean() < _TRUST_AT_A_CUT:
             return None
+        # But what was done to a far brighter or darker frame is no guide to this one.
+        trust *= math.exp(-((math.log(exposure) / 0.06) ** 2))
         return Motion(origins, trust[..., None].astype(np.float32))
 
 

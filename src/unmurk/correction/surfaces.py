@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from unmurk.correction import hdr
-from unmurk.correction.field import Correction, mix_channels
+from unmurk.correction.field import Correction, limit_tint, mix_channels, tint_allowed
 from unmurk.correction.letterbox import Region, picture_region
 from unmurk.correction.resample import GUIDE_PIXELS, Size, guide_size
 from unmurk.correction.samples import (
@@ -64,9 +64,8 @@ class PictureSurface:
         channels = self.samples.shape[2]
         matrix = np.zeros((channels, 3))
         matrix[: self.colours] = np.eye(3) if self.colours == 3 else LUMA
-        coded = Correction(
-            correction.gain, mix_channels(matrix * self.white, correction.offset)
-        )
+        offset = limit_tint(correction.offset, tint_allowed(self.guide))
+        coded = Correction(correction.gain, mix_channels(matrix * self.white, offset))
         _correct_inside(self.samples, self.region, coded, (0, self.white), out)
         out[..., self.colours :] = self.samples[..., self.colours :]
 
@@ -103,6 +102,8 @@ class FrameSurface:
         return self._upright(mix_channels(self._to_rgb, small).clamp_(0, 1))
 
     def corrected(self, correction: Correction) -> Frame:
+        offset = limit_tint(correction.offset, tint_allowed(self.guide))
+        correction = Correction(correction.gain, offset)
         transfer = self.frame.coding.transfer
         if transfer != "sdr":
             correction = hdr.in_hdr(correction, self._coded, self.guide, transfer)

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from dataclasses import dataclass, replace
 from functools import partial
+from os import PathLike
 from typing import Any, ClassVar
 
 import numpy as np
@@ -40,6 +41,10 @@ def map_pictures(job: Job, image: Any, white_level: float | None) -> Any:
     choose_device(job.device)
     if white_level is not None and not 0 < white_level < math.inf:
         raise UnmurkError(f"white_level must be above 0, not {white_level!r}")
+    if isinstance(image, str | PathLike):
+        raise UnmurkError(
+            f"{image}: an array of pixels is needed here, not a file name"
+        )
     if is_list_of_images(image):
         return [map_pictures(job, each, white_level) for each in image]
     if isinstance(image, Tensor):

@@ -25,6 +25,11 @@ def chances_of(surface: PictureSurface | FrameSurface) -> Tensor:
     return scores[0].float().softmax(0).cpu()
 
 
+def is_blank(guide: Tensor) -> bool:
+    """Tell whether a picture is black, with nothing in it to bring out."""
+    return float(guide.max()) < 2 / 255
+
+
 def condition_of(*surfaces: PictureSurface | FrameSurface) -> Condition:
     chances = torch.stack([chances_of(surface) for surface in surfaces]).sum(0)
     return CONDITIONS[int(chances.argmax())]

@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from time import perf_counter
 
 import numpy as np
 import torch
 
-from unmurk.correction.field import Correction
-from unmurk.correction.motion import Motion, Sketch, Tracker, sketch
+from unmurk.correction.motion import Motion, Tracker, sketch
 from unmurk.correction.resample import resize, shrink, size_of
 from unmurk.correction.samples import empty_like, to_device, to_numpy
 from unmurk.correction.steady import Steadier, nudged
 from unmurk.correction.steering import Steering
 from unmurk.correction.surfaces import FrameSurface, PictureSurface
+from unmurk.engine.detection import is_blank
 from unmurk.engine.frames import Analysis, Finish, correct_frames
 from unmurk.engine.restoring import Restoration
+from unmurk.engine.scenes import TaskFollower
 from unmurk.engine.unfolding import Survey, restore_tiles
 from unmurk.frames import Frame
 from unmurk.media.rgb import to_rgb, with_rgb
@@ -56,26 +57,6 @@ def frame_restorer(
     return lambda frame: next(correct_frames([frame], plan, job.device, None))
 
 
-@dataclass(frozen=True)
-class Scene:
-    """A shot, for as long as its light stays about the same. It has one task."""
-
-    condition: Condition
-    light: Sketch
-
-    @classmethod
-    def of(cls, condition: Condition, picture: Sketch) -> "Scene":
-        return cls(condition, _light(picture))
-
-    def has_ended(self, picture: Sketch) -> bool:
-        """A fade from black, or a flight into fog, changes the scene with no cut."""
-        return bool(np.abs(np.log(_light(picture) / self.light)).max() > math.log(2))
-
-
-def _light(picture: Sketch) -> Sketch:
-    return np.array([picture.mean(), picture.std()], np.float32) + np.float32(0.01)
-
-
 class _Director:
     """Decides, frame by frame and in order, what is done to each."""
 
@@ -85,27 +66,35 @@ class _Director:
         self._job, self._every_frame = job, every_frame
         self._on_slow: SlowNotice | None = on_slow
         self._tracker, self._steadier = Tracker(), Steadier()
-        self._scene: Scene | None = None
+        self._tasks = TaskFollower()
+        self._last_task: Condition = "clean"
         self._steering: tuple[Steering, Steering] | None = None
         self._last_seconds = self._keyframe_seconds = 0.0
 
     def direct(self, analysis: Analysis) -> Finish:
         surface = analysis.surface
         motion = self._tracker.track(analysis.picture)
-        scene = self._scene
-        if motion is None or scene is None or scene.has_ended(analysis.picture):
-            condition = self._job.condition(surface)
-            if scene is None or condition != scene.condition:
-                motion = None
-            scene = self._scene = Scene.of(condition, analysis.picture)
-        if scene.condition == "clean":
+        task: Condition
+        task, weight = self._job.task or "clean", 1.0
+        if self._job.task is None:
+            detect = partial(self._job.condition, surface)
+            seconds, is_cut = surface.frame.seconds, motion is None
+            task, weight = self._tasks.follow(analysis.picture, seconds, is_cut, detect)
+        if is_blank(surface.guide):
+            task = "clean"
+        if task != self._last_task:
+            motion, self._last_task = None, task
+        strength = weight * self._job.strength
+        if task == "clean":
             return lambda: surface.frame
-        if self._every_frame or scene.condition == "rain":
-            restored = self._restore_whole(surface, scene.condition, motion)
+        if self._every_frame or task == "rain":
+            restored = self._restore_whole(surface, task, motion, strength)
             return lambda: restored
-        return self._steered(analysis, scene.condition, motion)
+        return self._steered(analysis, task, motion, strength)
 
-    def _steered(self, analysis: Analysis, task: Task, motion: Motion | None) -> Finish:
+    def _steered(
+        self, analysis: Analysis, task: Task, motion: Motion | None, strength: float
+    ) -> Finish:
         surface, frame = analysis.surface, analysis.surface.frame
         guide, correction = surface.guide, analysis.correction
         if task == "haze":
@@ -134,15 +123,13 @@ class _Director:
         self._steering, self._last_seconds = (steering, goal), frame.seconds
 
         def finish() -> Frame:
-            steered: Correction = steering.steer(
-                nudged(correction, guide, nudge), guide
-            )
-            return surface.corrected(steered.scaled(self._job.strength))
+            steered = steering.steer(nudged(correction, guide, nudge), guide)
+            return surface.corrected(steered.scaled(strength))
 
         return finish
 
     def _restore_whole(
-        self, surface: FrameSurface, task: Task, motion: Motion | None
+        self, surface: FrameSurface, task: Task, motion: Motion | None, strength: float
     ) -> Frame:
         survey = self._steadied(
             self._job.survey(surface.guide, task), motion, surface.frame
@@ -153,7 +140,7 @@ class _Director:
         white = np.iinfo(samples.dtype).max
         picture = PictureSurface(to_device(samples, surface.guide.device), white)
         out = empty_like(picture.samples)
-        restore_tiles(survey, picture, out, self._job.strength, frame.coding.transfer)
+        restore_tiles(survey, picture, out, strength, frame.coding.transfer)
         restored = with_rgb(frame, to_numpy(out))
         if self._on_slow:
             self._on_slow(task, perf_counter() - started)

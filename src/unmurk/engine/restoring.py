@@ -9,7 +9,7 @@ from torch import Tensor
 
 from unmurk.correction.surfaces import FrameSurface, PictureSurface
 from unmurk.engine.arrays import Device, Job, map_pictures
-from unmurk.engine.detection import condition_of
+from unmurk.engine.detection import condition_of, is_blank
 from unmurk.engine.loading import AnyPath, loaded
 from unmurk.engine.references import ReferencePair, built_in_pair, read_pair
 from unmurk.engine.unfolding import Survey, restore_tiles
@@ -56,7 +56,9 @@ class Restoration(Job):
         )
 
     def condition(self, surface: PictureSurface | FrameSurface) -> Condition:
-        return self.task or condition_of(surface)
+        return (
+            "clean" if is_blank(surface.guide) else self.task or condition_of(surface)
+        )
 
     def survey(self, guide: Tensor, task: Task) -> Survey:
         model = loaded(Drmir, self.weights, guide.device)

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from unmurk.correction import hdr
-from unmurk.correction.field import mix_channels
+from unmurk.correction.field import limit_tint, mix_channels, tint_allowed
 from unmurk.correction.resample import Size, shrink, size_of
 from unmurk.correction.samples import as_batch, clip_like, store
 from unmurk.correction.surfaces import LUMA, PictureSurface
@@ -121,6 +121,7 @@ def restore_tiles(
     colours = surface.inside[..., : surface.colours]
     results = out[surface.region][..., : surface.colours]
     whole = colours.shape[0], colours.shape[1]
+    tint = tint_allowed(surface.guide)
 
     def restore(rows: slice, columns: slice) -> None:
         top, left = max(0, rows.start - _MARGIN), max(0, columns.start - _MARGIN)
@@ -134,6 +135,7 @@ def restore_tiles(
         after = deque(survey.unfold(before, (top, left), whole), maxlen=1)[0].clean
         after = torch.lerp(before, after, strength)
         change = hdr.carry_change(coded, before, after, transfer) - coded
+        change = limit_tint(change, tint)
         if surface.colours == 1:
             change = mix_channels(LUMA, change)
         result = clip_like(around + surface.white * change, around, 0, surface.white)

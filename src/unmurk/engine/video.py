@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
+from math import ceil
 from typing import Any
 
 from unmurk.engine.arrays import Device
@@ -103,7 +104,7 @@ def restore_video(
     def tell(task: str, seconds: float) -> None:
         line = f"DRM-IR restores every frame ({task}), in {seconds:.2g} s each"
         if frames_left:
-            line += f": about {timedelta(seconds=round(seconds * frames_left))} to go"
+            line += f": about {timedelta(seconds=ceil(seconds * frames_left))} to go"
         (notify or logging.getLogger("unmurk").warning)(line)
 
     return rewrite_video(

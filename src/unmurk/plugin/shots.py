@@ -13,7 +13,7 @@ from unmurk.correction.surfaces import FrameSurface, PictureSurface
 from unmurk.engine.arrays import Device
 from unmurk.engine.detection import chances_of
 from unmurk.engine.devices import choose_device
-from unmurk.engine.keyframes import Scene
+from unmurk.engine.scenes import Scene
 from unmurk.plugin.sources import VideoStack
 from unmurk.plugin.stack import Place, Stack
 from unmurk.tasks import CONDITIONS, Condition

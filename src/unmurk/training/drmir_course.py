@@ -18,7 +18,7 @@ from unmurk.training.data import Library, as_batch
 from unmurk.training.examples import example
 from unmurk.training.held_out import held_out_scores
 from unmurk.training.loop import Course, Schedule
-from unmurk.training.losses import charbonnier, over_steps, ssim_loss
+from unmurk.training.losses import blemishes, charbonnier, over_steps, ssim_loss
 from unmurk.training.pyramid_course import random_sizes
 from unmurk.training.scenes import Random
 
@@ -67,7 +67,8 @@ class EstimatorCourse(Course[Estimator]):
             matrices = self.model.forward(degraded, reference.signature)
         result = invert(degraded, *(resize(matrix, small) for matrix in matrices))
         # SSIM alone would shy from the gain that dark pictures need, for its noise.
-        return charbonnier(result, clean) + 0.2 * ssim_loss(result, clean)
+        loss = charbonnier(result, clean) + 0.2 * ssim_loss(result, clean)
+        return loss + 0.5 * blemishes(result, clean)
 
     def scores(self, model: Estimator) -> dict[str, float]:
         def restore(batch: Tensor, task: str) -> Tensor:

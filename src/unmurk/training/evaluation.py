@@ -11,7 +11,7 @@ from unmurk.errors import UnmurkError
 from unmurk.media.stills import read_still
 from unmurk.pixels import Pixels, find_white_level, to_rgb_floats
 from unmurk.training.camera import as_bytes
-from unmurk.training.folders import PathPair, paired_sets, pictures_in
+from unmurk.training.folders import DEGRADED_NAMES, PathPair, paired_sets, pictures_in
 from unmurk.training.metrics import SSIM_WINDOW, psnr, ssim
 from unmurk.training.scenes import Bytes, Picture
 
@@ -37,6 +37,8 @@ def evaluation_sets(root: Path) -> dict[Path, list[PathPair]]:
     sets = dict(paired)
     for path in pictures_in(root):
         if not any(path.is_relative_to(folder) for folder in paired):
+            if path.parent.name.lower() in DEGRADED_NAMES:
+                raise UnmurkError(f"{path.parent}: no target/ folder lies beside it")
             sets.setdefault(path.parent, []).append((path, path))
     if not sets:
         raise UnmurkError(f"{root}: no pictures in this folder")

@@ -1,13 +1,15 @@
 """Training examples for each task: real pairs, varied, mixed with synthetic ones."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from unmurk.correction.resample import Size
-from unmurk.training.camera import record
+from unmurk.training.camera import record, smear, stamp
 from unmurk.training.darkness import add_sensor_noise, darken
 from unmurk.training.data import Library, Pair, view_of_pair, view_of_photo
-from unmurk.training.haze import add_haze, keep_hidden_haze, with_fog_bank
+from unmurk.training.haze import add_haze, reachable_target, with_fog_bank
 from unmurk.training.rain import add_rain
 from unmurk.training.scenes import Picture, Random
 
@@ -16,6 +18,18 @@ _REAL_SHARE = {"haze": 0.36, "rain": 0.33, "low-light": 0.55}
 
 def example(rng: Random, library: Library, task: str, size: Size) -> Pair:
     """Return a degraded picture and its target. "clean" gives one picture twice."""
+    pair: Sequence[Picture] = _plain_example(rng, library, task, size)
+    if rng.random() < 0.05:  # Infrared and monochrome cameras.
+        pair = [cv2.transform(picture, np.full((3, 3), 1 / 3)) for picture in pair]
+    if rng.random() < 0.05:  # Fades. Only low light is to be brightened, black never.
+        level = rng.uniform(0, 0.01) if task == "low-light" else rng.random() ** 1.5
+        pair = [picture * level for picture in pair]
+    if rng.random() < 0.12:
+        pair = stamp(rng, pair)
+    return pair[0], pair[1]
+
+
+def _plain_example(rng: Random, library: Library, task: str, size: Size) -> Pair:
     if task != "clean" and library.sets(task) and rng.random() < _REAL_SHARE[task]:
         degraded, clean = view_of_pair(rng, library.real_pair(rng, task), size)
         if task == "low-light":
@@ -25,9 +39,12 @@ def example(rng: Random, library: Library, task: str, size: Size) -> Pair:
                 degraded = add_sensor_noise(rng, degraded, rng.uniform(0, 0.008))
             return record(rng, degraded, noise=0, compression=0.1), clean
         if task == "haze":
-            clean = keep_hidden_haze(degraded, clean)
+            clean = reachable_target(degraded, clean)
+            if rng.random() < 0.4:
+                degraded, clean = degraded[::-1], clean[::-1]
             if rng.random() < 0.3:
                 degraded, clean = with_fog_bank(rng, degraded, clean)
+                degraded = record(rng, smear(rng, degraded))
         if rng.random() < 0.3:
             degraded += 0.7 * rng.random() ** 1.5 * (clean - degraded)
         return _recoloured(rng, (degraded, clean))
@@ -43,7 +60,7 @@ def synthetic_pair(rng: Random, task: str, picture: Picture, layout: Picture) ->
     mixed = rng.random() < 0.1
     if task == "haze":
         hazy, target = add_haze(rng, _with_true_blacks(picture), layout)
-        return record(rng, hazy), target
+        return record(rng, smear(rng, hazy) if rng.random() < 0.4 else hazy), target
     if task == "rain":
         scene, target = add_haze(rng, picture, layout) if mixed else (picture, picture)
         if mixed:

@@ -6,7 +6,7 @@ from pathlib import Path
 from unmurk.errors import UnmurkError
 from unmurk.media.suffixes import STILL_SUFFIXES
 
-_DEGRADED_NAMES = {"input", "hazy", "haze", "low", "rain", "rainy"}
+DEGRADED_NAMES = {"input", "hazy", "haze", "low", "rain", "rainy"}
 _CLEAN_NAMES = {"target", "gt", "clear", "clean", "high", "norain"}
 
 PathPair = tuple[Path, Path]
@@ -33,7 +33,7 @@ def paired_sets(root: Path) -> dict[Path, list[PathPair]]:
     )
     degraded, clean = (
         [child for child in children if child.name.lower() in names and _is_flat(child)]
-        for names in (_DEGRADED_NAMES, _CLEAN_NAMES)
+        for names in (DEGRADED_NAMES, _CLEAN_NAMES)
     )
     if not (degraded and clean):
         return {

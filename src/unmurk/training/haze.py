@@ -52,8 +52,8 @@ def add_haze(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Pic
         return cv2.merge([resized(field, height, width)] * 3).astype(np.float32)
 
     airlight = _airlight(rng, height, width, plain=weather == "veil")
-    # A scene is lit by the sky that lights its haze.
-    scene = clean * min(1.0, float(airlight[0, 0].mean()) + rng.uniform(0.1, 0.5))
+    # Dull haze goes with a dull scene, but less so, or results turn gloomy.
+    scene = clean * min(1.0, float(airlight[0, 0].mean()) + rng.uniform(0.25, 0.7))
     if weather != "veil":
         # Fog hides the sky altogether, and no model can know what was there.
         scene += full(sky) * (airlight - scene)
@@ -81,7 +81,7 @@ def with_fog_bank(
 ) -> tuple[Picture, Picture]:
     """Lose the top of a pair in cloud, which the target keeps.
 
-    The real sets have no sky: behind their thickest smoke there is always a dark garden.
+    The real sets have no sky: behind their thickest smoke is always a dark garden.
     Left so, they teach painting one into any bank of fog.
     """
     height, width = hazy.shape[:2]
@@ -99,7 +99,7 @@ def with_fog_bank(
     return cloud + seen * (hazy - cloud), cloud + kept * (clean - cloud)
 
 
-def keep_hidden_haze(hazy: Picture, clean: Picture) -> Picture:
+def reachable_target(hazy: Picture, clean: Picture) -> Picture:
     """Return a real pair's target, with the haze left where it hides everything."""
     height, width = hazy.shape[:2]
     small = max(1, height // 2), max(1, width // 2)
@@ -110,7 +110,10 @@ def keep_hidden_haze(hazy: Picture, clean: Picture) -> Picture:
     greys = (resized(picture[..., 1], *small) for picture in (hazy, clean))
     seen, there = (grey - cv2.blur(grey, (7, 7)) for grey in greys)
     transmission = (mean(seen * there) + 2e-5) / (mean(there * there) + 2e-5)
-    left = mean(np.clip(transmission / (0.6 * _FAINTEST), 0, 1))
+    left = mean(np.clip(transmission / (0.5 * _FAINTEST), 0, 1))
+    # Some sets' targets are far darker than their haze. Nobody wants such a result.
+    lift = np.clip(0.6 * hazy.mean() / (clean.mean() + 1e-3), 1, 2).item() ** 0.7
+    clean = clean * lift / (1 + (lift - 1) * clean)
     kept: Picture = hazy + cv2.merge([resized(left, height, width)] * 3) * (
         clean - hazy
     )

@@ -10,7 +10,7 @@ from tensorly.decomposition import tucker
 from torch import Tensor
 from torch.nn import functional
 
-from unmurk.correction.resample import size_of
+from unmurk.correction.resample import blur, halved, resize, shrink, size_of
 
 # SSIM hardly sees a wrong brightness. At equal weights, results drift darker.
 _NORM_WEIGHT = 5
@@ -25,6 +25,19 @@ def charbonnier(result: Tensor, target: Tensor, epsilon: float = 1e-3) -> Tensor
         floor = epsilon**2 * inverse.sum()
         slope = inverse.mul_(difference)
     return (torch.dot(difference, slope) + floor) / len(difference)
+
+
+def blemishes(result: Tensor, target: Tensor) -> Tensor:
+    """Weigh what the eye minds more than PSNR does: false tints, and blotchy skies."""
+    fine = halved(halved(size_of(target)))
+    error = functional.avg_pool2d(result - target, 4, ceil_mode=True)
+    broad = functional.avg_pool2d(error, 8, ceil_mode=True)
+    grey = shrink(target, fine).mean(1, keepdim=True)
+    smoothness = torch.exp(-blur((grey - blur(grey)).abs()) / 0.004)
+    blotches = smoothness * (error - resize(broad, fine))
+    return (
+        8 * blotches.abs().mean() + (error - error.mean(1, keepdim=True)).abs().mean()
+    )
 
 
 def ssim_loss(result: Tensor, target: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from unmurk.training.data import as_batch
 from unmurk.training.examples import example
 from unmurk.training.held_out import held_out_scores
 from unmurk.training.loop import Course, Schedule
-from unmurk.training.losses import charbonnier, tucker_penalty
+from unmurk.training.losses import blemishes, charbonnier, tucker_penalty
 from unmurk.training.scenes import Random
 
 # Height, width and batch size. The sides halve to odd and even lengths in many ways,
@@ -49,7 +49,8 @@ class PyramidCourse(Course[PyramidNet]):
             branches = self.model.forward(guide)
         # The loss is taken above the guide's size, through the correction that ships.
         # Otherwise K would learn to paint single pixels, which goes wrong at 4K.
-        loss = charbonnier(branches.correction.apply(hazy), clean)
+        result = branches.correction.apply(hazy)
+        loss = charbonnier(result, clean) + blemishes(result, clean)
         # A decomposition costs as much as a picture does, so few get one.
         if self.tucker_weight and rng.random() < 0.25:
             change = branches.restored_base[-1] - branches.base[-1]
