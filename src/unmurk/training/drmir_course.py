@@ -13,7 +13,7 @@ from unmurk.models.drmir.estimator import Estimator
 from unmurk.models.drmir.network import Drmir, DrmirConfig
 from unmurk.models.drmir.reference import Reference
 from unmurk.models.drmir.updates import invert
-from unmurk.tasks import TASKS
+from unmurk.tasks import TASKS, Task
 from unmurk.training.data import Library, as_batch
 from unmurk.training.examples import example
 from unmurk.training.held_out import held_out_scores
@@ -24,7 +24,13 @@ from unmurk.training.scenes import Random
 
 _PICTURE = (320, 400)
 _CROP = 64
-_CROPS_PER_PICTURE = 4
+_STEPS_PER_PICTURE = 4
+_CROPPED: list[list[Task]] = [
+    ["rain", "rain", "low-light"],
+    ["rain", "rain", "low-light"],
+    ["rain", "haze", "low-light"],
+    ["rain", "rain", "haze"],
+]
 
 
 class References:
@@ -62,6 +68,9 @@ class EstimatorCourse(Course[Estimator]):
             shrink(as_batch(side, self.device), small)
             for side in zip(*pairs, strict=True)
         )
+        for index, task in enumerate(tasks):
+            if task == "rain" and _has_only_streaks(degraded[index], clean[index]):
+                clean[index] = degraded[index]  # Streaks are best left to the prior.
         reference = Reference.joined([self.references.random(rng, t) for t in tasks])
         with self.autocast():
             matrices = self.model.forward(degraded, reference.signature)
@@ -86,7 +95,7 @@ class UnfoldingCourse(Course[Drmir]):
         super().__init__(model, library, device)
         self.model.estimator.requires_grad_(False)
         self.references = References(library, model.config.reference_side, device)
-        self._recent: dict[int, tuple[list[Tensor], Reference]] = {}
+        self._recent: dict[int, tuple[list[Tensor], list[Reference]]] = {}
 
     def loss(self, schedule: Schedule, step: int) -> Tensor:
         rng = schedule.random(step, 1)
@@ -94,21 +103,25 @@ class UnfoldingCourse(Course[Drmir]):
         # share it.
         self._recent = {
             made: self._recent.get(made) or self._pictures(schedule.random(made))
-            for made in range(step, step + _CROPS_PER_PICTURE)
+            for made in range(step, step + _STEPS_PER_PICTURE)
         }
+        # Streaks are the prior's hardest work, so rainy pictures give more crops.
+        chosen = [(TASKS.index(task), task) for task in _CROPPED[step % len(_CROPPED)]]
         crops = [
             _crop(rng, [part[index] for part in pictures], task)
             for pictures, _ in self._recent.values()
-            for index, task in enumerate(TASKS)
+            for index, task in chosen
         ]
         degraded, clean, transmission, degradation = (
             part.contiguous() for part in torch.stack(crops).chunk(4, dim=1)
         )
-        reference = Reference.joined([each for _, each in self._recent.values()])
+        reference = Reference.joined(
+            [each[index] for _, each in self._recent.values() for index, _ in chosen]
+        )
 
         # The steps share their weights, so short unfoldings teach them for less.
         most = self.model.config.steps
-        whole = rng.random() < 0.1 + 0.9 * (step / schedule.steps) ** 3
+        whole = rng.random() < 0.15 + 0.85 * (step / schedule.steps) ** 3
         count = most if whole else int(rng.integers(2, 4))
         with self.autocast():
             unfolding = self.model.unfold(
@@ -120,16 +133,17 @@ class UnfoldingCourse(Course[Drmir]):
         return restoring + over_steps(redegraded, reference.degraded)
 
     @torch.no_grad()
-    def _pictures(self, rng: Random) -> tuple[list[Tensor], Reference]:
+    def _pictures(self, rng: Random) -> tuple[list[Tensor], list[Reference]]:
         """Make a picture for each task, as [O, B, T, D], and their references."""
         pairs = [example(rng, self.library, task, _PICTURE) for task in TASKS]
         degraded, clean = (
             as_batch(side, self.device) for side in zip(*pairs, strict=True)
         )
-        reference = Reference.joined([self.references.random(rng, t) for t in TASKS])
+        references = [self.references.random(rng, task) for task in TASKS]
         with self.autocast():
-            matrices = _estimate(self.model.estimator, degraded, reference)
-        return [degraded, clean, *matrices], reference
+            joined = Reference.joined(references)
+            matrices = _estimate(self.model.estimator, degraded, joined)
+        return [degraded, clean, *matrices], references
 
     def scores(self, model: Drmir) -> dict[str, float]:
         def restore(batch: Tensor, task: str) -> Tensor:
@@ -153,16 +167,24 @@ def _estimate(
 def _crop(rng: Random, picture: list[Tensor], task: str) -> Tensor:
     top, left = (int(rng.integers(side - _CROP + 1)) for side in size_of(picture[0]))
     crop = torch.cat([p[:, top : top + _CROP, left : left + _CROP] for p in picture])
-    degraded, clean, transmission, degradation = crop.chunk(4)
-    # No crop can tell how far off the estimator's brightness is. Left in the target,
-    # that error drowns the noise and edges that the prior can mend.
-    estimated = invert(degraded, transmission, degradation).clamp(0, 1).mean()
+    degraded, clean, transmission, degradation = crop[None].chunk(4, dim=1)
+
+    def broad(values: Tensor) -> Tensor:
+        return resize(shrink(values, (4, 4)), size_of(values))
+
+    # No crop can tell how far off the estimator's broad tones are. Left in the target,
+    # that error drowns the streaks and noise that the prior can mend, and teaches it to
+    # hedge by flattening the picture.
+    estimated = broad(invert(degraded, transmission, degradation).clamp(0, 1))
     if task == "low-light":
-        clean *= ((estimated + 0.02) / (clean.mean() + 0.02)).clamp(0.5, 2) ** 0.9
-        clean.clamp_(0, 1)
+        clean *= ((estimated + 0.03) / (broad(clean) + 0.03)).clamp(0.4, 2.5) ** 0.92
     elif task == "haze":
-        degradation += 0.7 * (estimated - clean.mean()) * transmission
-    else:
-        excess = functional.softshrink(estimated - clean.mean(), 0.03)
-        degradation += excess * transmission
+        clean += 0.92 * (estimated - broad(clean))
+    elif not _has_only_streaks(degraded, clean):
+        clean += functional.softshrink(estimated - broad(clean), 0.02)
+    clean.clamp_(0, 1)
     return crop
+
+
+def _has_only_streaks(degraded: Tensor, clean: Tensor) -> bool:
+    return float((degraded - clean)[..., ::3, ::3].abs().median()) < 0.012

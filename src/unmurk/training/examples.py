@@ -65,7 +65,7 @@ def synthetic_pair(rng: Random, task: str, picture: Picture, layout: Picture) ->
         scene, target = add_haze(rng, picture, layout) if mixed else (picture, picture)
         if mixed:
             scene += rng.uniform(0.2, 0.7) * (target - scene)
-        return record(rng, add_rain(rng, scene), noise=0.004), target
+        return record(rng, add_rain(rng, scene), noise=0.003, compression=0.3), target
     if task == "low-light":
         if mixed:
             hazy, target = add_haze(rng, picture, layout)

@@ -13,7 +13,7 @@ def add_rain(rng: Random, scene: Picture) -> Picture:
     """Return the scene behind one to three curtains of rain."""
     height, width = scene.shape[:2]
     slant = float(np.clip(rng.normal(0, 0.33), -1, 1))
-    style = rng.choice(["streaks", "sheets", "drops"], p=[0.55, 0.33, 0.12])
+    style = rng.choice(["streaks", "sheets", "drops"], p=[0.6, 0.3, 0.1])
     draw = {"streaks": _streaks, "sheets": _sheets, "drops": _drops}[str(style)]
     rain = np.zeros((height, width), np.float32)
     for _ in range(rng.choice([1, 2, 3], p=[0.6, 0.3, 0.1])):
@@ -41,7 +41,7 @@ def _streaks(rng: Random, height: int, width: int) -> Picture:
     """Separate drops, each drawn out by the exposure."""
     length = _log_uniform(rng, 10, 70)
     thickness = _log_uniform(rng, 0.3, 1.3 if rng.random() < 0.85 else 2.2)
-    cover = _log_uniform(rng, 0.015, 0.2) / (length * (0.6 + thickness))
+    cover = _log_uniform(rng, 0.025, 0.22) / (length * (0.6 + thickness))
     trails = np.zeros((height, width), np.float32)
     brightness = rng.uniform(0.2, 0.85)
     for stretch in (0.6, 1.3):
