@@ -1,10 +1,10 @@
+from .engine.dehazing import dehaze as dehaze
+from .engine.detection import detect as detect
+from .engine.explaining import explain_dehaze as explain_dehaze
+from .engine.explaining import explain_restore as explain_restore
+from .engine.restoring import restore as restore
+from .engine.video import dehaze_video as dehaze_video
+from .engine.video import restore_video as restore_video
 from .errors import UnmurkError as UnmurkError
 from .media.reader import VideoReader as VideoReader
 from .media.writer import VideoWriter as VideoWriter
-from .engine.dehazing import dehaze as dehaze
-from .engine.video import dehaze_video as dehaze_video
-from .engine.detection import detect as detect
-from .engine.restoring import restore as restore
-from .engine.video import restore_video as restore_video
-from .engine.explaining import explain_dehaze as explain_dehaze
-from .engine.explaining import explain_restore as explain_restore

@@ -16,6 +16,7 @@ from unmurk.engine.unfolding import Survey, restore_tiles
 from unmurk.errors import UnmurkError
 from unmurk.models.drmir.network import Drmir
 from unmurk.models.drmir.reference import Reference
+from unmurk.models.pyramid import PyramidNet
 from unmurk.settings import check_choice, check_strength
 from unmurk.tasks import TASKS, Condition, Task
 
@@ -66,7 +67,8 @@ class Restoration(Job):
             each.to(guide) for each in self.reference or built_in_pair(task)
         )
         reference = Reference.of(degraded, clean, model.config.reference_side)
-        return Survey.of(model, guide, reference, self.steps)
+        dehazer = loaded(PyramidNet, None, guide.device) if task == "haze" else None
+        return Survey.of(model, guide, reference, self.steps, dehazer)
 
     def run(self, surface: PictureSurface, out: Any) -> None:
         condition = self.condition(surface) if self.strength else "clean"

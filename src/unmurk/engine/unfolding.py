@@ -12,13 +12,15 @@ from torch.nn import functional
 
 from unmurk.correction import hdr
 from unmurk.correction.field import limit_tint, mix_channels, tint_allowed
-from unmurk.correction.resample import Size, shrink, size_of
+from unmurk.correction.resample import Size, halved, shrink, size_of
 from unmurk.correction.samples import as_batch, clip_like, store
 from unmurk.correction.surfaces import LUMA, PictureSurface
 from unmurk.engine.devices import fast_precision
 from unmurk.engine.interrupts import checkpoint
 from unmurk.models.drmir.network import Drmir, Lesson, Step
 from unmurk.models.drmir.reference import Reference
+from unmurk.models.laplacian import reduce
+from unmurk.models.pyramid import PyramidNet
 
 TILE = 768
 _SMALLEST_TILE = 96
@@ -43,13 +45,24 @@ class Survey:
     @classmethod
     @torch.inference_mode()
     def of(
-        cls, model: Drmir, guide: Tensor, reference: Reference, steps: int
+        cls,
+        model: Drmir,
+        guide: Tensor,
+        reference: Reference,
+        steps: int,
+        dehazer: PyramidNet | None,
     ) -> "Survey":
-        # Haze and light are the same in a mirror. Asking twice evens out chance errors.
+        # Haze and light are the same in a mirror. More opinions even out chance errors.
         both = torch.cat([guide, guide.flip(3)])
-        estimates = model.estimator.forward(both, reference.signature)
-        inverses = 1 / estimates[0], estimates[1] / estimates[0]
-        gain, veil = ((each[:1] + each[1:].flip(3)) / 2 for each in inverses)
+        opinions = [model.estimator.forward(both, reference.signature)]
+        if dehazer:
+            opinions.append(dehazer.base_net(reduce(both, halved(size_of(both)))))
+        gain, veil = (
+            torch.stack(
+                [view for each in inverses for view in (each[:1], each[1:].flip(3))]
+            ).mean(0)
+            for inverses in zip(*((1 / t, d / t) for t, d in opinions), strict=True)
+        )
         matrices = 1 / gain, veil / gain
         small = shrink(guide, size_of(gain))
         run = list(_unfold(model, small, matrices, reference, None, steps))

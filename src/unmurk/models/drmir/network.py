@@ -126,7 +126,7 @@ class Drmir(Model):
         """
         compact = self.config.compact
         clean = invert(degraded, transmission, degradation) if compact else degraded
-        memory = self.first_memory(reference.signature)[:, :, None, None]
+        memory = hint = self.first_memory(reference.signature)[:, :, None, None]
         small = self._reduced(transmission, degradation)
         splits = resize(small, size_of(reference.clean))
         lesson = None
@@ -149,6 +149,7 @@ class Drmir(Model):
             clean, memory = self._apply_prior(
                 z, clean, transmission, degradation, memory
             )
+            memory = memory + hint
             yield Step(clean, transmission, degradation, lesson)
 
     def _apply_prior(
