@@ -130,7 +130,7 @@ class UnfoldingCourse(Course[Drmir]):
             steps = list(islice(unfolding, count))
         redegraded = [each.lesson.redegraded for each in steps if each.lesson]
         restoring = over_steps([each.clean for each in steps], clean)
-        # Unchecked, T and D drift until they explain nothing, and the prior must undo it.
+        # Unchecked, T and D drift until they explain nothing, for the prior to undo.
         implied = invert(degraded, steps[-1].transmission, steps[-1].degradation)
         drift = functional.avg_pool2d(implied.clamp(-0.1, 1.1) - clean, 4)
         explaining = 4 * charbonnier(drift, torch.zeros_like(drift))
