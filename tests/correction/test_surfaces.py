@@ -96,9 +96,16 @@ def test_hdr_video_is_dehazed_as_it_is_shown(hazy, as_frame, psnr, transfer):
     frame = as_frame(coded[0].permute(1, 2, 0).numpy() * 255, Coding(bits=10))
     frame = replace(frame, coding=replace(frame.coding, transfer=transfer))
 
-    shown = FrameSurface(dehazed(frame), torch.device("cpu")).view(hazy.size)
+    before, after = (
+        FrameSurface(each, torch.device("cpu"))
+        .view(hazy.size)[0]
+        .permute(1, 2, 0)
+        .numpy()
+        for each in (frame, dehazed(frame))
+    )
 
-    assert psnr(shown[0].permute(1, 2, 0).numpy(), unmurk.dehaze(picture)) > 32
+    assert psnr(before, picture) > 38
+    assert psnr(after, unmurk.dehaze(before)) > 32
 
 
 @pytest.mark.parametrize(

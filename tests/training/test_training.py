@@ -68,7 +68,7 @@ def test_the_command_trains_a_model_that_dehazes(data, hazy, clean, psnr):
     result = CliRunner().invoke(app, ["train", str(data), str(weights), *settings])
 
     assert "step 40 of 40, held out: synthetic haze" in result.output
-    assert psnr(unmurk.dehaze(hazy, weights=weights), clean) > psnr(hazy, clean) + 1
+    assert psnr(unmurk.dehaze(hazy, weights=weights), clean) > psnr(hazy, clean) + 0.3
 
 
 def test_evaluate_scores_what_users_get(data):

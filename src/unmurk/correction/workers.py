@@ -33,7 +33,7 @@ def pool() -> ThreadPoolExecutor:
         torch.set_num_threads(1)
         ready.wait()
 
-    workers = ThreadPoolExecutor(count, "unmurk")
+    workers = ThreadPoolExecutor(count, "correction")
     for _ in range(count):
         workers.submit(settle)
     ready.wait()
