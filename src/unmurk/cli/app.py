@@ -1,5 +1,7 @@
 """The commands and their options."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -161,4 +163,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     clean_up_on_termination()
+    # Torch and numba load a million objects that live to the end. Sweeping them again
+    # and again, and once more on exit, takes a third of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="unmurk")
