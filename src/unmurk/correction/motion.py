@@ -79,7 +79,7 @@ def spread(values: Sketch, weights: Sketch, reach: int) -> Sketch:
     def smooth(field: Sketch) -> Sketch:
         return np.atleast_3d(cv2.blur(cv2.blur(field, (reach, reach)), (reach, reach)))
 
-    return smooth(values * weights) / (smooth(weights) + np.float32(0.02))
+    return smooth(values * weights) / (smooth(weights) + np.float32(0.005))
 
 
 def _warp(earlier: Sketch, origins: Sketch) -> Sketch:

@@ -10,7 +10,7 @@ from unmurk.correction.field import Correction
 from unmurk.correction.motion import Motion, Sketch, sketch, spread
 from unmurk.correction.resample import resize, size_of
 
-_MEMORY_SECONDS = 0.4
+_MEMORY_SECONDS = 0.8
 _REACH = 15
 
 
