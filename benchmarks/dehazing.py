@@ -39,7 +39,7 @@ def frames(folder: Path) -> None:
             played = (clip + clip[::-1]) * 2
             each = milliseconds(lambda c=played: deque(dehaze_frames(c), 0), 5) / 160
             print(
-                f"{size} {name}: {1000 / each:.0f} fps, {peer / each:.1f}x dark channel"
+                f"{size} {name}: {1000 / each:.0f} fps, dark channel {1000 / peer:.0f} fps"
             )
 
 
