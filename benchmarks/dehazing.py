@@ -38,9 +38,7 @@ def frames(folder: Path) -> None:
         for name, clip in (("yuv420p", eight), ("yuv420p10", ten)):
             played = (clip + clip[::-1]) * 2
             each = milliseconds(lambda c=played: deque(dehaze_frames(c), 0), 5) / 160
-            print(
-                f"{size} {name}: {1000 / each:.0f} fps, dark channel {1000 / peer:.0f} fps"
-            )
+            print(f"{size} {name}: {1000 / each:.0f} fps, peer {1000 / peer:.0f} fps")
 
 
 def arrays(_folder: Path) -> None:
