@@ -34,10 +34,17 @@ def pool() -> ThreadPoolExecutor:
         ready.wait()
 
     workers = ThreadPoolExecutor(count, "correction")
-    for _ in range(count):
-        workers.submit(settle)
-    ready.wait()
-    torch.set_num_threads(count)  # The workers also changed new threads' default.
+    try:
+        for _ in range(count):
+            workers.submit(settle)
+        ready.wait()
+    except BaseException:
+        # After a Ctrl-C, workers left waiting would keep the process from ending.
+        ready.abort()
+        workers.shutdown(wait=False)
+        raise
+    finally:
+        torch.set_num_threads(count)  # The workers also changed new threads' default.
     return workers
 
 
