@@ -1,3 +1,4 @@
+from .engine.dehazer import Dehazer as Dehazer
 from .engine.dehazing import dehaze as dehaze
 from .engine.detection import detect as detect
 from .engine.explaining import explain_dehaze as explain_dehaze

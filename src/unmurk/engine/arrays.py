@@ -39,8 +39,7 @@ class Job(ABC):
 def map_pictures(job: Job, image: Any, white_level: float | None) -> Any:
     """Run the job on each picture, and keep the image's shape, dtype and kind."""
     choose_device(job.device)
-    if white_level is not None and not 0 < white_level < math.inf:
-        raise UnmurkError(f"white_level must be above 0, not {white_level!r}")
+    check_white_level(white_level)
     if isinstance(image, str | PathLike):
         raise UnmurkError(
             f"{image}: an array of pixels is needed here, not a file name"
@@ -55,6 +54,11 @@ def map_pictures(job: Job, image: Any, white_level: float | None) -> Any:
         white = white_level or getattr(image, "white_level", None)
         return map_lazily(partial(_map_array, job), image, white)
     return _map_array(job, np.asarray(image), white_level)
+
+
+def check_white_level(white_level: float | None) -> None:
+    if white_level is not None and not 0 < white_level < math.inf:
+        raise UnmurkError(f"white_level must be above 0, not {white_level!r}")
 
 
 def is_lazy(image: Any) -> bool:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
+from torch import Tensor
+
 from unmurk.correction.field import Correction
 from unmurk.correction.motion import Sketch, Tracker, sketch
 from unmurk.correction.steady import Steadier, effect_of, nudged
@@ -63,6 +65,17 @@ def finish(
     return surface.corrected(nudged(correction, surface.guide, nudge).scaled(strength))
 
 
+class Steadiness:
+    """What dehazing a video remembers from one frame to the next."""
+
+    def __init__(self) -> None:
+        self._tracker, self._steadier = Tracker(), Steadier()
+
+    def nudge(self, guide: Tensor, correction: Correction, seconds: float) -> Sketch:
+        motion = self._tracker.track(sketch(guide))
+        return self._steadier.nudge(effect_of(correction, guide), motion, seconds)
+
+
 def dehaze_frames(
     frames: Iterable[Frame],
     *,
@@ -73,10 +86,10 @@ def dehaze_frames(
     """Dehaze the frames of a video, steadily."""
 
     def plan(analyses: Iterator[Analysis]) -> Iterator[Finish]:
-        tracker, steadier = Tracker(), Steadier()
+        steadiness = Steadiness()
         for each in analyses:
-            motion = tracker.track(each.picture)
-            nudge = steadier.nudge(each.effect, motion, each.surface.frame.seconds)
+            guide, seconds = each.surface.guide, each.surface.frame.seconds
+            nudge = steadiness.nudge(guide, each.correction, seconds)
             yield partial(finish, each.surface, each.correction, nudge, strength)
 
     return correct_frames(frames, plan, device, weights) if strength else iter(frames)
