@@ -1,14 +1,18 @@
 import json
+from pathlib import Path
 
 import pytest
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 import unmurk
 from unmurk.models.classifier import Classifier
+from unmurk.models.drmir.network import Drmir
+from unmurk.models.drmir.reference import Reference
 from unmurk.models.pyramid import PyramidConfig, PyramidNet
 from unmurk.models.weights import SHIPPED, load_model, save_model, shipped_weights
 
+RELEASED = Path(__file__).with_name("released")
 GOOD = shipped_weights(PyramidNet).read_bytes()
 
 
@@ -46,7 +50,7 @@ def described(**changes):
             lambda path: path.write_bytes(shipped_weights(Classifier).read_bytes()),
             "classifier",
         ),
-        (described(format=2), "newer release"),
+        (described(format=99), "newer release"),
         (described(config={"base_widths": [10**6, 10**6]}), "damaged"),
         (described(config={"colour": "red"}), "damaged"),
     ],
@@ -59,3 +63,17 @@ def test_bad_weights_get_one_line_that_names_the_cause(tmp_path, hazy, write, ca
         unmurk.UnmurkError, match=rf"^[^\n]*w.safetensors: .*{cause}[^\n]*$"
     ):
         unmurk.dehaze(hazy, weights=path)
+
+
+def test_released_weights_files_give_the_results_that_they_gave():
+    """The files hold tiny random networks, and were written by release 0.1.0."""
+    then = load_file(RELEASED / "results.safetensors")
+    picture = then["degraded"]
+    pyramid = load_model(PyramidNet, RELEASED / "pyramid-format-1.safetensors")
+    drmir = load_model(Drmir, RELEASED / "drm-ir-format-1.safetensors")
+
+    dehazed = pyramid(picture).correction.apply(picture)
+    restored = drmir(picture, Reference.of(picture, then["clean"], 32))[-1].clean
+
+    torch.testing.assert_close(dehazed, then["pyramid"], atol=1e-4, rtol=0)
+    torch.testing.assert_close(restored, then["drm-ir"], atol=1e-4, rtol=0)

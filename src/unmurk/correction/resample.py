@@ -6,6 +6,7 @@ values ten times sooner for planar float32 on the CPU.
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import cv2
@@ -56,7 +57,9 @@ def shrink(batch: Tensor, size: Size) -> Tensor:
     smaller = old[0] >= size[0] and old[1] >= size[1]
     if smaller and _suits_opencv(batch) and not batch.requires_grad:
         return _resize_planes(batch, size, cv2.INTER_AREA)
-    rows, columns = (_coverage(old[axis], size[axis]).to(batch) for axis in (0, 1))
+    rows, columns = (
+        _coverage(old[axis], size[axis], batch.device, batch.dtype) for axis in (0, 1)
+    )
     with torch.autocast(batch.device.type, enabled=False):
         return rows @ batch @ columns.T
 
@@ -71,18 +74,26 @@ def blur(batch: Tensor) -> Tensor:
             size_of(batch),
             lambda plane, out: cv2.GaussianBlur(plane, (5, 5), 0, out),
         )
-    taps = batch.new_tensor([1, 4, 6, 4, 1]) / 16
     channels = batch.shape[1]
     padded = functional.pad(batch, (2,) * 4, "reflect" if reflects else "replicate")
-    kernel = torch.outer(taps, taps).expand(channels, 1, 5, 5)
+    kernel = _binomial(batch.device, batch.dtype).expand(channels, 1, 5, 5)
     with torch.autocast(batch.device.type, enabled=False):
         return functional.conv2d(padded, kernel, groups=channels)
 
 
-def _coverage(old: int, new: int) -> Tensor:
-    edges = torch.linspace(0, old, new + 1, dtype=torch.float64)
-    covered = (edges[:, None] - torch.arange(old)).clamp(0, 1)
-    return covered.diff(dim=0).mul(new / old)
+@cache
+@torch.inference_mode(False)  # Training uses it too.
+def _binomial(device: torch.device, dtype: torch.dtype) -> Tensor:
+    """Kept on its device, because a CUDA graph can hold no copy from the host."""
+    taps = torch.tensor([1, 4, 6, 4, 1]) / 16
+    return torch.outer(taps, taps).to(device, dtype)
+
+
+def _coverage(old: int, new: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """Return how much of each new pixel each old one makes up, in exact steps."""
+    edges = torch.arange(new + 1, device=device) * old
+    covered = (edges[:, None] - torch.arange(old, device=device) * new).clamp(0, new)
+    return (covered.diff(dim=0) / old).to(dtype)
 
 
 def _suits_opencv(batch: Tensor) -> bool:

@@ -92,15 +92,15 @@ class UNet(nn.Module):
         self.head = zeroed(nn.Conv2d(widths[0], outputs, 1))
 
     def features(
-        self, batch: Tensor, hint: Tensor | None = None, memory: Tensor | None = None
+        self, batch: Tensor, hint: Tensor | None = None, added: Sequence[Tensor] = ()
     ) -> Tensor:
-        """Return the last features. `memory` is those of an earlier call."""
+        """Return the last features. `added` go into the first levels, one into each."""
         features = batch.contiguous(memory_format=torch.channels_last)
         skips: list[Tensor] = []
-        for block in self.encoder:
+        for level, block in enumerate(self.encoder):
             features = block(features)
-            if memory is not None and not skips:
-                features = features + memory
+            if level < len(added):
+                features = features + added[level]
             skips.append(features)
         features = skips.pop()
         if self.context is not None:
@@ -110,8 +110,10 @@ class UNet(nn.Module):
             features = block(skip + resize(narrow(features), size_of(skip)))
         return features
 
-    def forward(self, batch: Tensor, hint: Tensor | None = None) -> Tensor:
-        return planar(self.head(self.features(batch, hint)))
+    def forward(
+        self, batch: Tensor, hint: Tensor | None = None, added: Sequence[Tensor] = ()
+    ) -> Tensor:
+        return planar(self.head(self.features(batch, hint, added)))
 
 
 def planar(features: Tensor) -> Tensor:

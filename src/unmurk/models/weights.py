@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from unmurk.errors import UnmurkError
 from unmurk.media.output import check_input, complete_file
 
-FORMAT_VERSION = 1
+# 2 added settings to DRM-IR's configuration. Without them, a file means what it did.
+FORMAT_VERSION = 2
 SHIPPED = Path(__file__).with_name("trained")
 
 

@@ -19,10 +19,15 @@ from unmurk.models.weights import Model
 
 @dataclass(frozen=True)
 class DrmirConfig:
-    """The defaults are the compact configuration, which ships trained."""
+    """The defaults are a small compact configuration. A recipe sets the shipped one.
+
+    Files from before a setting existed get its default, so defaults never change.
+    """
 
     steps: int = 6
     estimator_widths: tuple[int, ...] = EstimatorConfig.widths
+    fine_widths: tuple[int, ...] = EstimatorConfig.fine_widths
+    resnet_widths: tuple[int, ...] = EstimatorConfig.resnet_widths
     prior_widths: tuple[int, ...] = (32, 48, 64)
     matrix_prior_widths: tuple[int, ...] = (16, 16)
     transmitter_widths: tuple[int, ...] = (16, 16, 32)
@@ -35,6 +40,16 @@ class DrmirConfig:
     # Start from equation 30 and scale gamma by T squared. Otherwise a step moves a
     # dark picture only 2% of the way, which a small prior cannot make up for.
     compact: bool = True
+
+    @property
+    def estimator(self) -> EstimatorConfig:
+        return EstimatorConfig(
+            self.estimator_widths,
+            self.compact,
+            self.groups,
+            self.fine_widths,
+            self.resnet_widths,
+        )
 
 
 PAPER = DrmirConfig(
@@ -75,9 +90,7 @@ class Drmir(Model):
     def __init__(self, config: DrmirConfig) -> None:
         super().__init__(config)
         groups, depth = config.groups, config.decoder_depth
-        self.estimator = Estimator(
-            EstimatorConfig(config.estimator_widths, config.compact, groups)
-        )
+        self.estimator = Estimator(config.estimator)
         self.image_prior = UNet(
             8,
             3 * config.prior_stride**2,
@@ -164,7 +177,7 @@ class Drmir(Model):
         noise = transmission[:, 1:2].detach().log()
         veil = degradation[:, 1:2].detach()
         seen = [4 * z.clamp(-0.5, 2) - 2, 8 * (previous - z), noise, 2 * veil]
-        features = self.image_prior.features(torch.cat(seen, dim=1), memory=memory)
+        features = self.image_prior.features(torch.cat(seen, dim=1), added=[memory])
         change = functional.pixel_shuffle(
             planar(self.image_prior.head(features)), self.config.prior_stride
         )
