@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unmurk.correction.field import Correction, mix_channels
+from unmurk.correction.field import Correction, constant, mix_channels
 
 _BT2020_TO_BT709 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]]
@@ -81,5 +81,16 @@ def _light(transfer: str) -> np.ndarray:
 
 
 def _look_up(values: Tensor, inputs: np.ndarray, outputs: np.ndarray) -> Tensor:
+    if not values.is_cpu:
+        return interpolate(values, constant(inputs, values), constant(outputs, values))
     found = np.interp(values.numpy(force=True), inputs, outputs)
     return torch.from_numpy(found).to(values)
+
+
+def interpolate(values: Tensor, inputs: Tensor, outputs: Tensor) -> Tensor:
+    """NumPy's `interp`, for values that should not leave their device."""
+    above = torch.bucketize(values.contiguous(), inputs).clamp(1, len(inputs) - 1)
+    below = above - 1
+    start = inputs[below]
+    share = ((values - start) / (inputs[above] - start)).clamp(0, 1)
+    return torch.lerp(outputs[below], outputs[above], share)

@@ -1,5 +1,6 @@
 """Finding the black bars around a picture, which must be left as they are."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,8 @@ def picture_region(samples: Samples, black: float, white: float) -> Region:
     height, width, _ = samples.shape
     rows, columns = slice(0, height), slice(0, width)
 
-    def levels(probes: Samples) -> NDArray[Any]:
-        values = to_numpy(probes)[..., :3].mean(axis=-1, dtype=np.float32)
-        return np.asarray((values - black) / (white - black))
-
-    if not (levels(samples[[0, -1], [0, -1]]) <= _BLACK).any():
+    levels = partial(_levels, black=black, white=white)
+    if not may_have_bars(samples, black, white):
         return rows, columns
     # Wide side bars hide the others until they are out of the way.
     for _ in range(2):
@@ -35,6 +33,18 @@ def picture_region(samples: Samples, black: float, white: float) -> Region:
         inside = samples[rows]
         columns = _between_bars(levels(inside[:: len(inside) // _PROBES + 1]).T)
     return rows, columns
+
+
+def may_have_bars(pictures: Samples, black: float, white: float) -> NDArray[np.bool_]:
+    """Tell, for each of (..., H, W, C) pictures, whether its corners leave it open."""
+    down, across = (max(1, side - 1) for side in pictures.shape[-3:-1])
+    corners = _levels(pictures[..., ::down, ::across, :], black, white)
+    return np.asarray(np.fmin(corners[..., 0, 0], corners[..., -1, -1]) <= _BLACK)
+
+
+def _levels(probes: Samples, black: float, white: float) -> NDArray[Any]:
+    values = to_numpy(probes)[..., :3].mean(axis=-1, dtype=np.float32)
+    return np.asarray((values - black) / (white - black))
 
 
 def _between_bars(lines: NDArray[Any]) -> slice:
