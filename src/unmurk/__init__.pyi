@@ -3,6 +3,7 @@ from .engine.dehazing import dehaze as dehaze
 from .engine.detection import detect as detect
 from .engine.explaining import explain_dehaze as explain_dehaze
 from .engine.explaining import explain_restore as explain_restore
+from .engine.live import LiveVideo as LiveVideo
 from .engine.restoring import restore as restore
 from .engine.video import dehaze_video as dehaze_video
 from .engine.video import restore_video as restore_video

@@ -6,6 +6,8 @@ from numbers import Real
 from unmurk.errors import UnmurkError
 
 MAX_STRENGTH = 2.0
+# For how long a live source that breaks off is tried again.
+RECONNECT_SECONDS = 30.0
 
 
 def check_strength(strength: float) -> float:

@@ -7,14 +7,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from unmurk.errors import UnmurkError
+from unmurk.media.address import has_scheme, safe_name
 
 
 def check_input(path: str | os.PathLike[str]) -> Path:
     """Return `path` if it names a readable file with something in it."""
     path = Path(path)
+    refuse_url(path)
     with naming_os_errors(path, "read"):
         if not path.exists():
-            raise UnmurkError(f"{path}: no such file")
+            raise UnmurkError(f"{safe_name(str(path))}: no such file")
         _require_regular_file(path)
         with path.open("rb") as file:
             if not file.read(1):
@@ -26,6 +28,7 @@ def check_output(
     destination: Path, *, source: Path | None = None, overwrite: bool = False
 ) -> None:
     """Refuse a destination that is the source, is taken or cannot be written."""
+    refuse_url(destination)
     with naming_os_errors(destination, "write"):
         if destination.exists():
             if source is not None and source.exists() and destination.samefile(source):
@@ -44,6 +47,7 @@ def check_output(
 
 def check_folder(folder: Path) -> None:
     """Refuse a folder that can be neither written in nor made."""
+    refuse_url(folder)
     with naming_os_errors(folder, "write"):
         nearest = next(
             (path for path in (folder, *folder.parents) if path.exists()), None
@@ -52,6 +56,16 @@ def check_folder(folder: Path) -> None:
             raise UnmurkError(f"{nearest or folder}: this is not a folder")
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise UnmurkError(f"{nearest}: no permission to write in this folder")
+
+
+def refuse_url(path: Path) -> None:
+    """Refuse a URL in place of a path, before any message can quote its password."""
+    # A folder may really be called "take1:".
+    if has_scheme(str(path)) and not os.path.lexists(path.parts[0]):
+        raise UnmurkError(
+            f"{safe_name(str(path))}: a file is needed here, not a URL; a stream, "
+            "such as rtsp://host/path, can only be INPUT (unmurk.LiveVideo in Python)"
+        )
 
 
 @contextmanager
@@ -83,12 +97,14 @@ def complete_file(
 
 
 @contextmanager
-def naming_os_errors(path: Path, action: str) -> Iterator[None]:
+def naming_os_errors(
+    path: Path, action: str, also: type[Exception] = OSError
+) -> Iterator[None]:
     """Turn an OSError into an UnmurkError that names the file."""
     try:
         yield
-    except OSError as error:
-        cause = error.strerror or error
+    except (OSError, also) as error:
+        cause = getattr(error, "strerror", None) or error
         raise UnmurkError(f"{path}: cannot {action}: {cause}") from error
 
 

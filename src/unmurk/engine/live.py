@@ -1,0 +1,189 @@
+"""Dehazing a camera or a stream as it plays."""
+
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from numbers import Real
+from pathlib import Path
+from typing import IO, Self
+
+import numpy as np
+
+from unmurk.engine.dehazer import Dehazer
+from unmurk.errors import UnmurkError, UnmurkWarning
+from unmurk.frames import Frame
+from unmurk.media.address import Address
+from unmurk.media.encoders import Settings
+from unmurk.media.live import LiveSource, State
+from unmurk.media.pipe_writer import PipeWriter
+from unmurk.media.recording import Recording
+from unmurk.media.rgb import to_rgb
+from unmurk.pixels import Pixels
+from unmurk.settings import RECONNECT_SECONDS
+
+
+class LiveVideo:
+    """A camera or a stream, dehazed. Iterate it for upright RGB pictures.
+
+    It connects when the first frame is asked for. Frames that the loop is too slow for
+    are dropped and counted. Use it in a `with` block, or call `close`.
+
+    Parameters
+    ----------
+    source
+        A URL, "camera:" with a number or a name, or a camera's number.
+    treat
+        What is done to each `Frame`: by default `Dehazer()`. It stays an attribute, and
+        may be changed between frames.
+    reconnect
+        For how many seconds to try again after a break. Then the iteration ends.
+    """
+
+    def __init__(
+        self,
+        source: str | int,
+        treat: Callable[[Frame], Frame] | None = None,
+        *,
+        reconnect: float = RECONNECT_SECONDS,
+    ) -> None:
+        self._source = LiveSource(Address.of(source), reconnect)
+        del source  # Some tracebacks show each frame's variables.
+        if not (isinstance(reconnect, Real) and float(reconnect) >= 0):
+            raise UnmurkError(f"reconnect must be 0 or more seconds, not {reconnect!r}")
+        self.treat = treat or Dehazer()
+        self.original: Frame | None = None
+        self.delivered = 0
+        self._outlet: Recording | PipeWriter | None = None
+        self._writing = threading.RLock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<LiveVideo {self.name}: {self.state}>"
+
+    def __iter__(self) -> Iterator[Pixels]:
+        return map(to_rgb, self.frames())
+
+    @property
+    def name(self) -> str:
+        """The source without its login, keys and tokens."""
+        return self._source.address.name
+
+    @property
+    def state(self) -> State:
+        """One of "connecting", "live", "reconnecting", "ended" and "stopped"."""
+        return self._source.state
+
+    @property
+    def dropped(self) -> int:
+        """How many frames arrived, but too late to be treated."""
+        return self._source.dropped
+
+    @property
+    def breaks(self) -> int:
+        """How many times the connection was lost."""
+        return self._source.breaks
+
+    @property
+    def fps(self) -> float | None:
+        """The source's frame rate, once it is connected."""
+        return float(info.rate) if (info := self._source.info) else None
+
+    def frames(self) -> Iterator[Frame]:
+        """Yield treated frames as planes. `original` is the latest, untreated.
+
+        Their `seconds` count from the first frame, through drops and breaks.
+        """
+        if self.state == "connecting" and isinstance(self.treat, Dehazer):
+            _warm_up(self.treat)
+        for original in self._source:
+            frame = self.treat(original)
+            self._write(frame)
+            self.original, self.delivered = original, self.delivered + 1
+            yield frame
+        self.stop_recording()
+
+    def run(self, seconds: float | None = None) -> None:
+        """Treat and record until `stop`, the end, or this many seconds of video."""
+        with self:
+            for frame in self.frames():
+                if (
+                    seconds is not None
+                    and frame.seconds + 1.5 / (self.fps or 1) > seconds
+                ):
+                    break
+
+    def record(
+        self,
+        destination: str | os.PathLike[str] | IO[bytes],
+        *,
+        codec: str | None = None,
+        crf: int | None = None,
+        preset: str | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Write each frame from now on, as the iteration reaches it.
+
+        A file is playable at every moment. "-", for standard output, and an open binary
+        file get YUV4MPEG. Any thread may call this; an earlier recording is completed.
+        """
+        outlet: Recording | PipeWriter
+        if destination == "-":
+            outlet = PipeWriter(sys.stdout.buffer, "standard output")
+        elif isinstance(destination, str | os.PathLike):
+            settings = Settings(codec, crf, preset)
+            outlet = Recording(
+                Path(destination), settings, overwrite=overwrite, is_live=True
+            )
+        else:
+            outlet = PipeWriter(destination, str(getattr(destination, "name", "pipe")))
+        with self._writing:
+            self.stop_recording()
+            self._outlet = outlet
+
+    def stop_recording(self) -> int:
+        """Complete any recording, and return its frames. Any thread may call this."""
+        with self._writing:
+            outlet, self._outlet = self._outlet, None
+            if outlet is None:
+                return 0
+            outlet.close()
+            return outlet.count
+
+    def stop(self) -> None:
+        """End the iteration, which completes any recording. It never waits."""
+        self._source.stop()
+
+    def close(self) -> None:
+        """Stop, complete any recording, and let go of the source."""
+        self.stop()
+        try:
+            self.stop_recording()
+        finally:
+            self._source.close()
+
+    def _write(self, frame: Frame) -> None:
+        with self._writing:
+            outlet, info = self._outlet, self._source.info
+            if outlet is None or info is None:
+                return
+            is_file = isinstance(outlet, Recording)
+            if is_file and self._source.has_sound and not outlet.count:
+                loss = f"{outlet.name}: the sound of a live source is not recorded"
+                warnings.warn(loss, UnmurkWarning, stacklevel=2)
+            outlet.write(frame, info)
+
+
+def _warm_up(dehazer: Dehazer) -> None:
+    """Load and compile now, or the first seconds of video would be dropped."""
+    ramp = np.tile(np.linspace(60, 200, 320).astype(np.uint8), (180, 1))
+    chroma = np.full((90, 160), 128, np.uint8)
+    for seconds in (0, 0.04):
+        dehazer(Frame((ramp, chroma, chroma), seconds=seconds))
+    dehazer.reset()
