@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from unmurk.media.rewrite import Progress, rewrite_video
 from unmurk.media.writer import VideoWriter, write_like
 from unmurk.pixels import Pixels
 from unmurk.plugin.recipes import Restore
-from unmurk.plugin.restored import RestoredStack
+from unmurk.plugin.restored import RestoredStack, with_fixed_weights
 from unmurk.plugin.sources import VideoStack, levels_of, metadata_of
 from unmurk.plugin.stack import Stack
 from unmurk.plugin.startup import load_engine
@@ -63,7 +63,11 @@ class Footage:
     def frame_count(self) -> int:
         return math.prod(self.stack.lengths)
 
-    def export(
+    def export(self, path: str | PathLike[str], **options: Any) -> int:
+        with with_fixed_weights(self.stack) as stack:
+            return replace(self, stack=stack)._write(path, **options)
+
+    def _write(
         self,
         path: str | PathLike[str],
         *,

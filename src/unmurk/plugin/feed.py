@@ -1,7 +1,7 @@
 """Making a stack's pictures in the background, for a window that will not wait."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from time import monotonic
 
@@ -23,6 +23,7 @@ class Request:
     place: Place
     #: Whether the picture before restoration is needed too.
     with_original: bool = False
+    edition: Hashable = None
 
 
 @dataclass(frozen=True)

@@ -90,8 +90,13 @@ class LiveLayer:
     def redraw(self) -> None:
         self.layer.refresh(extent=False, highlight=False)
 
+    def redraw_if_outdated(self) -> None:
+        if self._wanted and self._wanted.edition != self._wanted.stack.edition:
+            self.redraw()
+
     def settle(self) -> None:
         """Wait for full detail, and draw it."""
+        self.redraw_if_outdated()
         self._feed.wait()
         self._redraw_if_better()
 
@@ -114,7 +119,9 @@ class LiveLayer:
             return None
         self._has_explained_blank = False
         stack = levels[wanted.level]
-        self._wanted = Request(stack, wanted.place, self.wipe is not None)
+        self._wanted = Request(
+            stack, wanted.place, self.wipe is not None, stack.edition
+        )
         self._feed.want(self._wanted, _PATIENCE_SECONDS)
         shown = self._feed.best(self.is_wiping)
         is_usable = shown and shown.picture.dtype == stack.dtype

@@ -1,6 +1,7 @@
 """The settings of a restored layer, named as in the Python functions."""
 
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, ClassVar
 
 from unmurk.settings import check_choice, check_strength
@@ -20,6 +21,17 @@ class Recipe:
 
     def __post_init__(self) -> None:
         check_strength(self.strength)
+
+    @property
+    def weights_time(self) -> int | None:
+        """When the user's weights were last written, if there are any."""
+        try:
+            return (
+                None if self.weights is None else Path(self.weights).stat().st_mtime_ns
+            )
+        except OSError:
+            # Restoring will name the cause.
+            return None
 
     def settings(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

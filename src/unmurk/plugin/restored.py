@@ -1,6 +1,12 @@
 """A stack that is restored as it is read."""
 
+import shutil
 import threading
+from collections.abc import Hashable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from unmurk.pixels import Pixels, check_dtype
@@ -23,7 +29,7 @@ class RestoredStack(Stack):
         self.source, self.recipe = source, recipe
         if isinstance(recipe, Restore):
             self.preview_pixels = 640 * 360
-        self._restorer: Restorer | None = None
+        self._restorer: tuple[Hashable, Restorer] | None = None
         self._loading = threading.Lock()
 
     @property
@@ -31,15 +37,20 @@ class RestoredStack(Stack):
         return self.source.white_level
 
     @property
+    def edition(self) -> Hashable:
+        return self.source.edition, self.recipe.weights_time
+
+    @property
     def restorer(self) -> "Restorer":
         """The part that needs torch, which the window's thread must never ask for."""
         with self._loading:
-            if self._restorer is None:
+            edition = self.edition
+            if self._restorer is None or self._restorer[0] != edition:
                 load_engine()
                 from unmurk.plugin.restorers import restorer_for
 
-                self._restorer = restorer_for(self.source, self.recipe)
-            return self._restorer
+                self._restorer = edition, restorer_for(self.source, self.recipe)
+            return self._restorer[1]
 
     def close(self) -> None:
         super().close()
@@ -55,3 +66,23 @@ class RestoredStack(Stack):
 
     def _render(self, place: Place, shrink: int) -> Pixels:
         return self.restorer.picture(place, shrink)
+
+
+@contextmanager
+def with_fixed_weights(stack: Stack) -> Iterator[Stack]:
+    """Yield the stack as it is now, however its weights files change meanwhile."""
+    if not isinstance(stack, RestoredStack):
+        yield stack
+        return
+    with with_fixed_weights(stack.source) as source, ExitStack() as cleanup:
+        recipe = stack.recipe
+        if recipe.weights is not None:
+            load_engine()
+            from unmurk.plugin.restorers import model_of
+
+            # A fault is then told under the name of the user's file, not of its copy.
+            model_of(recipe)
+            folder = Path(cleanup.enter_context(TemporaryDirectory()))
+            recipe = replace(recipe, weights=shutil.copy(recipe.weights, folder))
+        is_same = source is stack.source and recipe is stack.recipe
+        yield stack if is_same else RestoredStack(source, recipe)

@@ -4,13 +4,19 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 
+import torch
+
 from unmurk.engine.arrays import map_pictures
 from unmurk.engine.dehazing import dehaze
 from unmurk.engine.frames import dehaze_frames
 from unmurk.engine.keyframes import frame_restorer
+from unmurk.engine.loading import loaded
 from unmurk.engine.restoring import Restoration
 from unmurk.frames import Frame
 from unmurk.media.rgb import to_rgb
+from unmurk.models.drmir.network import Drmir
+from unmurk.models.pyramid import PyramidNet
+from unmurk.models.weights import Model
 from unmurk.pixels import Pixels
 from unmurk.plugin.recipes import Recipe, Restore
 from unmurk.plugin.shots import shots_of
@@ -74,6 +80,11 @@ class DrmirRestorer:
 
 
 Restorer = DehazeRestorer | DrmirRestorer
+
+
+def model_of(recipe: Recipe) -> Model:
+    kind: type[Model] = Drmir if isinstance(recipe, Restore) else PyramidNet
+    return loaded(kind, recipe.weights, torch.device("cpu"))
 
 
 def restorer_for(source: Stack, recipe: Recipe) -> Restorer:

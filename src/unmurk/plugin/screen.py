@@ -18,6 +18,7 @@ from unmurk.plugin.wipe import Wipe
 
 # Most waits are over before a notice of them could be read.
 _BADGE_DELAY_MS = 400
+_WEIGHTS_CHECK_MS = 1000
 _BADGE_STYLE = (
     "background: rgba(0, 0, 0, 160); color: white; padding: 4px 8px; border-radius: 4px"
 )
@@ -49,6 +50,10 @@ class Screen(QObject):
         self._badge_timer.setSingleShot(True)
         self._badge_timer.setInterval(_BADGE_DELAY_MS)
         self._badge_timer.timeout.connect(self.badge.show)
+        # A file watcher loses a file that is replaced, as training replaces its output.
+        self._weights_timer = QTimer(self)
+        self._weights_timer.timeout.connect(self._redraw_outdated)
+        self._weights_timer.start(_WEIGHTS_CHECK_MS)
 
         viewer.layers.events.inserting.connect(self._on_inserting)
         viewer.layers.events.inserted.connect(self._on_inserted, position="last")
@@ -86,6 +91,10 @@ class Screen(QObject):
             settings = get_plugin_settings("napari-unmurk").viewing
             cache.resize(settings.cache_megabytes * 2**20)
 
+    def _redraw_outdated(self) -> None:
+        for each in self.live_layers:
+            each.redraw_if_outdated()
+
     def _on_inserting(self) -> None:
         self._is_inserting = True
 
@@ -119,6 +128,7 @@ class Screen(QObject):
             self._on_change()
 
     def _on_closed(self) -> None:
+        self._weights_timer.stop()
         self.wipe.follow(None)
         _release(self._viewer.layers)
 

@@ -4,6 +4,7 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Hashable
 from time import perf_counter
 from typing import Any, Self
 from uuid import uuid4
@@ -54,6 +55,11 @@ class Stack(ABC):
     def _render(self, place: Place, shrink: int) -> Pixels: ...
 
     @property
+    def edition(self) -> Hashable:
+        """Changes when the pictures do, as when weights are retrained in place."""
+        return None
+
+    @property
     def preview_shrink(self) -> int:
         return self.shrink_for(self.preview_pixels)
 
@@ -71,13 +77,14 @@ class Stack(ABC):
 
     def picture(self, place: Place, shrink: int = 1) -> Pixels:
         """Return one picture with its sides divided by `shrink`. Do not write to it."""
-        picture = cache.get(self._identity, (place, shrink))
+        key = place, shrink, self.edition
+        picture = cache.get(self._identity, key)
         if picture is None:
             started = perf_counter()
             picture = self._render(place, shrink)
             if shrink == 1:
                 self.full_seconds.append(perf_counter() - started)
-            cache.put(self._identity, (place, shrink), picture)
+            cache.put(self._identity, key, picture)
         return picture
 
     def close(self) -> None:

@@ -18,7 +18,8 @@ from unmurk.plugin.background import as_plain_text
 from unmurk.plugin.exporting import DEFAULT_FPS, Footage
 from unmurk.plugin.layers import recipe_of
 from unmurk.plugin.progress import RunningExport
-from unmurk.plugin.widgets.panel import Panel, labelled, menu, row
+from unmurk.plugin.widgets.controls import browse_button, labelled, menu, row
+from unmurk.plugin.widgets.panel import Panel
 
 
 class Format(NamedTuple):
@@ -68,8 +69,7 @@ class ExportWidget(Panel):
         self.path = LineEdit(
             tooltip="The file to write. It appears when it is complete."
         )
-        self.browse_button = PushButton(text="…", tooltip="Choose the file.")
-        self.browse_button.max_width = 32
+        self.browse_button = browse_button("Choose the file.")
         self.export_button = PushButton(text="Export", tooltip="Write the video.")
         self.cancel_button = PushButton(
             text="Cancel", tooltip="Stop, and leave no file.", enabled=False
@@ -113,7 +113,7 @@ class ExportWidget(Panel):
             # Never offer to replace what would then be refused.
             check_output(path, source=footage.video, overwrite=True)
         except UnmurkError as error:
-            self._show_error(error)
+            self.show_error(error)
             return
         is_taken, is_confirmed = path.exists(), path == self._confirmed
         if is_taken and not (is_confirmed or self._may_replace(path)):
@@ -157,7 +157,7 @@ class ExportWidget(Panel):
         if isinstance(error, Abandoned):
             self.status.value = "Cancelled. No file was written."
         elif error:
-            self._show_error(error)
+            self.show_error(error)
         else:
             self.status.value = f"Saved {self._destination.name}"
             show_info(as_plain_text(f"Saved {self._destination}"))

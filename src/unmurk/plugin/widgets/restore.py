@@ -14,7 +14,7 @@ from unmurk.plugin.recipes import Recipe, Restore
 from unmurk.plugin.sources import VideoStack
 from unmurk.plugin.stack import Place, Stack
 from unmurk.plugin.startup import load_engine
-from unmurk.plugin.widgets.panel import compact, labelled, menu
+from unmurk.plugin.widgets.controls import compact, labelled, menu
 from unmurk.plugin.widgets.treatment import TreatmentPanel
 from unmurk.tasks import TASKS, Condition
 
@@ -108,6 +108,7 @@ class RestoreWidget(TreatmentPanel):
             frames=self.frames.value,
             strength=self.strength.value,
             device=self.device.value,
+            weights=self.weights.value,
         )
 
     def run(self) -> None:
@@ -118,7 +119,8 @@ class RestoreWidget(TreatmentPanel):
         super()._fill(recipe)
         assert isinstance(recipe, Restore)
         self.task.value, self.frames.value = recipe.task, recipe.frames
-        self.steps.value = recipe.steps or _STEPS
+        self._fit_steps()
+        self.steps.value = recipe.steps or self.steps.max
         self.reference.value = recipe.reference is not None
         self._pair = recipe.reference
 
@@ -158,6 +160,18 @@ class RestoreWidget(TreatmentPanel):
         self._frames_row.visible = bool(source) and isinstance(source.data, VideoStack)
         self._detect_soon()
 
+    def _on_weights(self) -> None:
+        self._fit_steps()
+        super()._on_weights()
+
+    def _fit_steps(self) -> None:
+        """Offer as many steps as the chosen model has."""
+        config, was_most = self.weights.config, self.steps.value == self.steps.max
+        with self.steps.changed.blocked():
+            self.steps.max = config.steps if config else _STEPS
+            if was_most:
+                self.steps.value = self.steps.max
+
     def _on_setting(self) -> None:
         super()._on_setting()
         self._show_detected(self.detected)
@@ -173,7 +187,7 @@ class RestoreWidget(TreatmentPanel):
             self._show_detected(None)
             return
         place = place_in_view(source, self.viewer)
-        self._detection = self._in_background(
+        self._detection = self.in_background(
             partial(_condition, self._source_stack(), place, self.device.value),
             self._show_detected,
             # Running will report it.

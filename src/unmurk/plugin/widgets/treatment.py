@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any, ClassVar
 
-from magicgui.widgets import CheckBox, FloatSlider, PushButton, Widget
+from magicgui.widgets import CheckBox, PushButton, Widget
 from napari.layers import Image
 from qtpy.QtCore import QTimer
 
@@ -22,8 +22,15 @@ from unmurk.plugin.recipes import Recipe
 from unmurk.plugin.restored import RestoredStack
 from unmurk.plugin.sources import is_same_array, levels_of
 from unmurk.plugin.stack import Place, Stack
-from unmurk.plugin.widgets.panel import PLUGIN, Panel, compact, labelled, menu, row
-from unmurk.settings import MAX_STRENGTH
+from unmurk.plugin.widgets.controls import (
+    device_menu,
+    labelled,
+    main_button,
+    row,
+    strength_slider,
+)
+from unmurk.plugin.widgets.panel import PLUGIN, Panel
+from unmurk.plugin.widgets.weights import WeightsChooser
 
 _NO_LAYER = "Open a video or a picture, or try File > Open Sample > Unmurk."
 
@@ -36,23 +43,13 @@ class TreatmentPanel(Panel):
     def __init__(self, viewer: Any, run_tip: str, explain_tip: str) -> None:
         super().__init__(viewer)
         self._is_filling = False
+        self._failure: str | None = None
         self._source: Stack | None = None
         self._shown_recipe: Recipe | None = None
         self._player = PatientPlayer(self.viewer, self.screen, self.native)
-        self.strength = compact(
-            FloatSlider(
-                label="Strength",
-                value=1.0,
-                min=0,
-                max=MAX_STRENGTH,
-                step=0.05,
-                tooltip="0 changes nothing, 1 is the model's own result, 2 doubles it.",
-            )
-        )
-        self.run_button = PushButton(text=self.kind.method.title(), tooltip=run_tip)
-        font = self.run_button.native.font()
-        font.setBold(True)
-        self.run_button.native.setFont(font)
+        self.weights = WeightsChooser(self, self.kind, self._on_weights)
+        self.strength = strength_slider()
+        self.run_button = main_button(self.kind.method.title(), run_tip)
         self.compare = CheckBox(
             text="Compare before and after",
             tooltip="Show the original on the left of a line that you can drag.\n"
@@ -64,16 +61,7 @@ class TreatmentPanel(Panel):
             tooltip="Write the result as a video file.\n"
             "Save a single picture with File > Save Selected Layers.",
         )
-        self.device = menu(
-            "Device",
-            {
-                "Automatic": "auto",
-                "CPU": "cpu",
-                "NVIDIA GPU": "cuda",
-                "Apple GPU": "mps",
-            },
-            "Where the model runs. Automatic takes a GPU if there is one.",
-        )
+        self.device = device_menu()
         self.play_every_frame = CheckBox(
             text="Play every frame",
             tooltip="Play as fast as the frames are ready. napari's play button\n"
@@ -94,7 +82,14 @@ class TreatmentPanel(Panel):
     def _lay_out(self, usual: list[Widget], rare: list[Widget]) -> None:
         actions = row(self.explain_button, self.export_button)
         super()._lay_out(
-            [*usual, labelled(self.strength), self.run_button, self.compare, actions],
+            [
+                *usual,
+                self.weights.row,
+                labelled(self.strength),
+                self.run_button,
+                self.compare,
+                actions,
+            ],
             [*rare, labelled(self.device), self.play_every_frame],
         )
         self._show_device(self.device.value)
@@ -109,7 +104,11 @@ class TreatmentPanel(Panel):
         )
 
     def recipe(self) -> Recipe:
-        return self.kind(strength=self.strength.value, device=self.device.value)
+        return self.kind(
+            strength=self.strength.value,
+            device=self.device.value,
+            weights=self.weights.value,
+        )
 
     def run(self) -> None:
         """Add the result, or bring it up to date with its source and the settings."""
@@ -117,6 +116,7 @@ class TreatmentPanel(Panel):
 
     def _fill(self, recipe: Recipe) -> None:
         """Set the controls to a layer's recipe."""
+        self.weights.show(recipe.weights)
         self.strength.value = recipe.strength
         if recipe.device in self.device.choices:
             self.device.value = recipe.device
@@ -135,7 +135,7 @@ class TreatmentPanel(Panel):
                 if not result.visible:
                     result.visible = True
         except UnmurkError as error:
-            self._show_error(UnmurkError(f"{source.name}: {error}"))
+            self.show_error(UnmurkError(f"{source.name}: {error}"))
         self._uncover()
 
     def _uncover(self) -> None:
@@ -171,6 +171,9 @@ class TreatmentPanel(Panel):
         if self.result is not None and not self._is_filling:
             self._apply(reread=False)
 
+    def _on_weights(self) -> None:
+        self._on_setting()
+
     def _on_active(self) -> None:
         active = self.viewer.layers.selection.active
         if self._is_result(active):
@@ -200,8 +203,10 @@ class TreatmentPanel(Panel):
         shown = live(self.result)
         with self.compare.changed.blocked():
             self.compare.value = shown is not None and self.screen.wipe.target is shown
-        if shown and shown.failure:
-            self.status.value = shown.failure
+        failure = shown.failure if shown else None
+        if failure or self.status.value == self._failure:
+            self.status.value = failure or ""
+        self._failure = failure
 
     def _on_compare(self, is_on: bool) -> None:
         if is_on:
@@ -231,7 +236,7 @@ class TreatmentPanel(Panel):
         source = self.layer.value
         place = place_in_view(source, self.viewer)
         self.status.value = "Explaining this picture…"
-        self._in_background(
+        self.in_background(
             partial(explain, self._source_stack(), place, self.recipe()),
             partial(self._add_parts, source, place),
         )
