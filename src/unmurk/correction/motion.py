@@ -22,8 +22,16 @@ _TRUST_AT_A_CUT = 0.42
 
 def sketch(batch: Tensor) -> Sketch:
     """Return a (1, C, h, w) field as a tiny (rows, columns, C) array."""
-    small = shrink(batch, (_HEIGHT, _WIDTH))[0].numpy(force=True)
-    return np.ascontiguousarray(small.transpose(1, 2, 0))
+    return as_sketch(sketch_field(batch))
+
+
+def sketch_field(batch: Tensor) -> Tensor:
+    """Return the field at a sketch's size, still on its device."""
+    return shrink(batch, (_HEIGHT, _WIDTH))
+
+
+def as_sketch(small: Tensor) -> Sketch:
+    return np.ascontiguousarray(small[0].numpy(force=True).transpose(1, 2, 0))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Shrinking and correcting full-size (H, W, C) samples, in their own dtype.
 
-NumPy arrays go through the fused CPU kernels. Tensors go through the torch form, on
-their device.
+NumPy arrays go through the fused CPU kernels. Tensors stay on their device, and go
+through its fused kernels or else the torch form.
 """
 
 from functools import partial
@@ -15,7 +15,9 @@ from torch import Tensor
 
 from unmurk.correction import kernels
 from unmurk.correction.field import Correction
+from unmurk.correction.fused import fused_kernels
 from unmurk.correction.resample import Size, shrink
+from unmurk.correction.transfers import download, upload
 from unmurk.correction.workers import in_bands
 
 Samples = NDArray[Any] | Tensor
@@ -31,21 +33,20 @@ def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     )
 
 
-def to_device(array: NDArray[Any], device: torch.device) -> Samples:
-    """Return samples as that device takes them. Integers travel as integers."""
-    array = array.astype(working_dtype(array.dtype), copy=False)
+def to_device(samples: Samples, device: torch.device) -> Samples:
+    """Return samples as that device takes them. A tensor is taken to be there."""
+    if isinstance(samples, Tensor):
+        return samples
     if device.type == "cpu":
-        return array
-    # Apple's GPUs have no float64.
-    travelling = np.float32 if array.dtype.kind == "f" else array.dtype
-    return torch.from_numpy(array.astype(travelling, order="C")).to(device)
+        return samples.astype(working_dtype(samples.dtype), copy=False)
+    return upload(samples, device)
 
 
 def to_numpy(samples: Samples) -> NDArray[Any]:
     if not isinstance(samples, Tensor):
         return samples
     known = samples.float() if samples.dtype == torch.bfloat16 else samples
-    return known.numpy(force=True)
+    return download(known)
 
 
 def empty_like(samples: Samples) -> Any:
@@ -57,6 +58,8 @@ def empty_like(samples: Samples) -> Any:
 def shrink_samples(samples: Samples, size: Size) -> Tensor:
     """Return (1, C, h, w) area means, in the samples' own units."""
     if isinstance(samples, Tensor):
+        if fused := fused_kernels(samples.device, samples.dtype):
+            return fused.shrink(samples, size)
         return shrink(as_batch(samples), size)
     height, width, channels = samples.shape
     small = np.empty((channels, *size), np.float32)
@@ -76,8 +79,11 @@ def correct_samples(
     beyond them: legal overshoots survive, and none is made.
     """
     if isinstance(samples, Tensor):
-        batch = as_batch(samples)
-        store(clip_like(correction.apply(batch), batch, black, white), out)
+        if fused := fused_kernels(samples.device, samples.dtype):
+            fused.correct(samples, correction, black, white, out)
+        else:
+            batch = as_batch(samples)
+            store(clip_like(correction.apply(batch), batch, black, white), out)
         return
     height, width, channels = samples.shape
     rounding = 0.0 if samples.dtype.kind == "f" else 0.5

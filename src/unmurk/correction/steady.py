@@ -7,7 +7,15 @@ import torch
 from torch import Tensor
 
 from unmurk.correction.field import Correction
-from unmurk.correction.motion import Motion, Sketch, sketch, spread
+from unmurk.correction.motion import (
+    Motion,
+    Sketch,
+    Tracker,
+    as_sketch,
+    sketch,
+    sketch_field,
+    spread,
+)
 from unmurk.correction.resample import resize, size_of
 
 _MEMORY_SECONDS = 0.8
@@ -16,17 +24,22 @@ _REACH = 15
 
 def effect_of(correction: Correction, guide: Tensor) -> Sketch:
     """Sketch what a correction does: the change in R, G and B, then the log gain."""
+    return as_sketch(effect_field(correction, guide))
+
+
+def effect_field(correction: Correction, guide: Tensor) -> Tensor:
     change = correction.apply(guide) - guide
-    effect = sketch(torch.cat([change, correction.gain], dim=1))
-    effect[..., 3] = np.log(np.maximum(effect[..., 3], 1e-3))
+    effect = sketch_field(torch.cat([change, correction.gain], dim=1))
+    effect[:, 3].clamp_(min=1e-3).log_()
     return effect
 
 
-def nudged(correction: Correction, guide: Tensor, nudge: Sketch) -> Correction:
+def nudged(correction: Correction, guide: Tensor, nudge: Sketch | Tensor) -> Correction:
     """Return the correction with `nudge` added to its effect."""
-    planes = np.ascontiguousarray(nudge.transpose(2, 0, 1))
-    planes[3] = np.expm1(planes[3])
-    fields = resize(torch.from_numpy(planes)[None].to(guide), size_of(guide))
+    planes = torch.as_tensor(nudge).permute(2, 0, 1)[None]
+    planes = planes.to(guide, copy=True, memory_format=torch.contiguous_format)
+    planes[:, 3].expm1_()
+    fields = resize(planes, size_of(guide))
     extra_gain = correction.gain * fields[:, 3:]
     offset = torch.addcmul(
         correction.offset + fields[:, :3], extra_gain, guide, value=-1
@@ -54,3 +67,17 @@ class Steadier:
             nudge = drift * np.float32(math.exp(-elapsed / _MEMORY_SECONDS))
         self._held, self._seconds = effect + nudge, seconds
         return nudge
+
+
+class Steadiness:
+    """What dehazing a video remembers from one frame to the next."""
+
+    def __init__(self) -> None:
+        self._tracker, self._steadier = Tracker(), Steadier()
+
+    def nudge(self, guide: Tensor, correction: Correction, seconds: float) -> Sketch:
+        return self.follow(sketch(guide), effect_of(correction, guide), seconds)
+
+    def follow(self, picture: Sketch, effect: Sketch, seconds: float) -> Sketch:
+        """As `nudge`, from sketches that are already made."""
+        return self._steadier.nudge(effect, self._tracker.track(picture), seconds)

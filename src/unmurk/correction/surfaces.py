@@ -5,6 +5,7 @@ without letterbox bars. A correction of the guide then applies to the pixels the
 """
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,13 @@ import torch
 from torch import Tensor
 
 from unmurk.correction import hdr
-from unmurk.correction.field import Correction, limit_tint, mix_channels, tint_allowed
+from unmurk.correction.field import (
+    Correction,
+    constant,
+    limit_tint,
+    mix_channels,
+    tint_allowed,
+)
 from unmurk.correction.letterbox import Region, picture_region
 from unmurk.correction.resample import GUIDE_PIXELS, Size, guide_size
 from unmurk.correction.samples import (
@@ -23,19 +30,26 @@ from unmurk.correction.samples import (
     to_device,
     to_numpy,
 )
-from unmurk.frames import Frame
+from unmurk.frames import Coding, Frame
 
 LUMA = np.array([[0.2126, 0.7152, 0.0722]])
 
 
 class PictureSurface:
-    """One (H, W, C) picture: grey or RGB, with or without alpha."""
+    """One (H, W, C) picture: grey or RGB, with or without alpha.
 
-    def __init__(self, samples: Samples, white: float) -> None:
+    A caller that gives the `region` inside any bars also vouches that all samples are
+    finite. Nothing then waits for a GPU.
+    """
+
+    def __init__(
+        self, samples: Samples, white: float, region: Region | None = None
+    ) -> None:
         self.samples = samples
         self.white = white
         self.colours = 3 if samples.shape[2] >= 3 else 1
-        self.region = picture_region(samples[..., : self.colours], 0, white)
+        self._is_finite = region is not None
+        self.region = region or picture_region(samples[..., : self.colours], 0, white)
         self.inside = samples[self.region]
         self.guide = self.view(GUIDE_PIXELS)
 
@@ -43,7 +57,7 @@ class PictureSurface:
         """Return the picture as the guide is, but with up to this many pixels."""
         size = guide_size(*_region_size(self.region), pixels)
         small = shrink_samples(self.inside, size)[:, : self.colours]
-        if not small.sum().isfinite():
+        if not (self._is_finite or small.sum().isfinite()):
             small = self._shrink_around_holes(size)
         return (small / self.white).clamp_(0, 1).expand(1, 3, *size).contiguous()
 
@@ -71,21 +85,22 @@ class PictureSurface:
 
 
 class FrameSurface:
-    """One video frame. Its planes are never converted to RGB at full size."""
+    """One video frame. Its planes are never converted to RGB at full size.
 
-    def __init__(self, frame: Frame, device: torch.device) -> None:
+    Given its `frame_region`, the frame's planes may be tensors on the device.
+    """
+
+    def __init__(
+        self, frame: Frame, device: torch.device, region: Region | None = None
+    ) -> None:
         self.frame = frame
         self.planes = [to_device(plane[..., None], device) for plane in frame.planes]
         count = len(self.planes)
         matrix, black = frame.coding.from_rgb()
         self.matrix, self.black = matrix[:count], black[:count]
         self._to_rgb = np.linalg.inv(matrix)[:, :count]
-        lowest = self.black + np.minimum(self.matrix, 0).sum(axis=1)
-        highest = self.black + np.maximum(self.matrix, 0).sum(axis=1)
-        highest = np.minimum(highest, 2**frame.coding.bits - 1)
-        self.limits = list(zip(lowest.tolist(), highest.tolist(), strict=True))
-
-        self.region = picture_region(frame.planes[0][..., None], *self.limits[0])
+        self.limits = _limits(frame.coding)
+        self.region = region or frame_region(frame)
         self._coded = self._shrunk(GUIDE_PIXELS)
         self.guide = hdr.to_display(self._coded, frame.coding.transfer)
 
@@ -98,10 +113,15 @@ class FrameSurface:
         small = torch.cat(
             [shrink_samples(p[self._region_of(p)], size) for p in self.planes], dim=1
         )
-        small -= small.new_tensor(self.black).view(1, -1, 1, 1)
+        small -= constant(self.black, small).view(1, -1, 1, 1)
         return self._upright(mix_channels(self._to_rgb, small).clamp_(0, 1))
 
     def corrected(self, correction: Correction) -> Frame:
+        planes = tuple(map(to_numpy, self.corrected_planes(correction)))
+        return replace(self.frame, planes=planes)
+
+    def corrected_planes(self, correction: Correction) -> list[Samples]:
+        """Return the corrected planes, still on the device."""
         offset = limit_tint(correction.offset, tint_allowed(self.guide))
         correction = Correction(correction.gain, offset)
         transfer = self.frame.coding.transfer
@@ -114,8 +134,8 @@ class FrameSurface:
             own = Correction(gain, offsets[:, index : index + 1])
             out = empty_like(plane)
             _correct_inside(plane, self._region_of(plane), own, self.limits[index], out)
-            planes.append(to_numpy(out)[..., 0])
-        return replace(self.frame, planes=tuple(planes))
+            planes.append(out[..., 0])
+        return planes
 
     def _region_of(self, plane: Samples) -> Region:
         def scaled(axis: int) -> slice:
@@ -135,6 +155,20 @@ class FrameSurface:
         orientation = self.frame.orientation
         unmirrored = upright.flip(3) if orientation.mirrored else upright
         return unmirrored.rot90(-orientation.quarter_turns, (2, 3)).contiguous()
+
+
+def frame_region(frame: Frame) -> Region:
+    """Return the rows and columns of the first plane that lie inside any bars."""
+    return picture_region(frame.planes[0][..., None], *_limits(frame.coding)[0])
+
+
+@cache
+def _limits(coding: Coding) -> list[tuple[float, float]]:
+    """Return the lowest and highest code that RGB colours give, for each plane."""
+    matrix, black = coding.from_rgb()
+    lowest = black + np.minimum(matrix, 0).sum(axis=1)
+    highest = np.minimum(black + np.maximum(matrix, 0).sum(axis=1), 2**coding.bits - 1)
+    return list(zip(lowest.tolist(), highest.tolist(), strict=True))
 
 
 def _region_size(region: Region) -> Size:

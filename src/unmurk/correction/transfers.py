@@ -23,13 +23,18 @@ def host_buffer(
     return torch.empty(shape, dtype=dtype, pin_memory=is_locked)
 
 
+def travelling_dtype(samples: NDArray[Any] | Tensor) -> torch.dtype:
+    """Integers travel as integers, and floats as float32: Apple's GPUs have no more."""
+    if isinstance(samples, Tensor):
+        return samples.dtype
+    if samples.dtype.kind == "f":
+        return torch.float32
+    return torch.uint8 if samples.itemsize == 1 else torch.uint16
+
+
 def staged(array: NDArray[Any], gpu: torch.device) -> Tensor:
-    """Return a copy that is ready to travel. Integers travel as integers."""
-    # Apple's GPUs have no float64.
-    dtype = (
-        torch.float32 if array.dtype.kind == "f" else getattr(torch, array.dtype.name)
-    )
-    buffer = host_buffer(array.shape, dtype, gpu)
+    """Return a copy that is ready to travel."""
+    buffer = host_buffer(array.shape, travelling_dtype(array), gpu)
     np.copyto(buffer.numpy(), array)
     return buffer
 

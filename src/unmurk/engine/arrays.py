@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
@@ -16,8 +17,9 @@ from unmurk.correction.samples import empty_like, to_device, to_numpy, working_d
 from unmurk.correction.surfaces import PictureSurface
 from unmurk.correction.workers import in_order, worker_count
 from unmurk.engine.devices import choose_device
+from unmurk.engine.gpu_pictures import run_on_gpu, white_level_of
 from unmurk.errors import UnmurkError
-from unmurk.pixels import Layout, Pixels, check_dtype, find_white_level, sample_of
+from unmurk.pixels import Layout, Pixels, check_dtype, find_white_level
 
 Device = str | torch.device
 
@@ -34,6 +36,10 @@ class Job(ABC):
     @abstractmethod
     def run(self, surface: PictureSurface, out: Any) -> None:
         """Write the result for one picture to `out`."""
+
+    def replay_key(self, device: torch.device) -> Hashable:
+        """Return all that `run` depends on, if a GPU may record it, or else None."""
+        return None
 
 
 def map_pictures(job: Job, image: Any, white_level: float | None) -> Any:
@@ -84,24 +90,21 @@ def _map_array(job: Job, image: Pixels, white: float | None) -> Pixels:
     device = choose_device(job.device)
     result = np.empty(image.shape, image.dtype)
     pictures, results = as_pictures(image, layout), as_pictures(result, layout)
-    in_place = device.type == "cpu" and working_dtype(image.dtype) == image.dtype
+    if device.type != "cpu":
+        run_on_gpu(job, pictures, results, white, device)
+        return result
+    in_place = working_dtype(image.dtype) == image.dtype
 
     def run(index: tuple[int, ...]) -> None:
-        try:
-            samples = to_device(pictures[index], device)
-            out = results[index] if in_place else empty_like(samples)
-            job.run(PictureSurface(samples, white), out)
-        except torch.OutOfMemoryError:
-            if device.type == "cpu":
-                raise
-            out = _map_array(replace(job, device="cpu"), pictures[index], white)
+        samples = to_device(pictures[index], device)
+        out = results[index] if in_place else empty_like(samples)
+        job.run(PictureSurface(samples, white), out)
         if not in_place:
-            results[index] = to_numpy(out)
+            results[index] = out
 
     indices = np.ndindex(layout.stack)
-    on_workers = job.is_light and device.type == "cpu"
     deque(
-        in_order(run, indices, worker_count()) if on_workers else map(run, indices), 0
+        in_order(run, indices, worker_count()) if job.is_light else map(run, indices), 0
     )
     return result
 
@@ -109,15 +112,11 @@ def _map_array(job: Job, image: Pixels, white: float | None) -> Pixels:
 def _map_tensor(job: Job, image: Tensor, white: float | None) -> Tensor:
     """A tensor is worked on where it is, unless a device was asked for."""
     device = image.device if job.device == "auto" else choose_device(job.device)
-    job = replace(job, device=device)
-    if device.type == "cpu":
-        return torch.from_numpy(_map_array(job, to_numpy(image), white)).to(image)
-    layout = Layout.of(image.shape)
-    if white is None:
-        is_bytes = image.dtype == torch.uint8
-        white = 255 if is_bytes else find_white_level(to_numpy(sample_of(image)))
-    pictures = as_pictures(image.to(device), layout)
+    if device.type == "cpu" or image.is_cpu:
+        result = _map_array(replace(job, device=device), to_numpy(image), white)
+        return torch.from_numpy(result).to(image)
+    check_dtype(to_numpy(torch.empty(0, dtype=image.dtype)).dtype)
+    pictures = as_pictures(image.to(device), Layout.of(image.shape))
     results = empty_like(pictures)
-    for index in np.ndindex(layout.stack):
-        job.run(PictureSurface(pictures[index], white), results[index])
+    run_on_gpu(job, pictures, results, white or white_level_of(image), pictures.device)
     return torch.reshape(results, image.shape).to(image.device)

@@ -11,13 +11,12 @@ from torch import Tensor
 
 from unmurk.correction.field import Correction
 from unmurk.correction.samples import to_numpy
-from unmurk.correction.steady import nudged
+from unmurk.correction.steady import Steadiness, nudged
 from unmurk.correction.surfaces import FrameSurface, PictureSurface
 from unmurk.correction.workers import pool
 from unmurk.engine.arrays import Device, Job, check_white_level, map_pictures
 from unmurk.engine.dehazing import haze_correction
 from unmurk.engine.devices import choose_device
-from unmurk.engine.frames import Steadiness
 from unmurk.engine.loading import AnyPath, loaded
 from unmurk.errors import UnmurkError
 from unmurk.frames import Frame

@@ -1,5 +1,6 @@
 """Dehazing pictures with the pyramid network."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +11,20 @@ from unmurk.correction.field import Correction
 from unmurk.correction.surfaces import PictureSurface
 from unmurk.engine.arrays import Device, Job, map_pictures
 from unmurk.engine.loading import AnyPath, loaded
+from unmurk.engine.recording import replayed
 from unmurk.models.pyramid import PyramidNet
 from unmurk.settings import check_strength
 
 
 @torch.inference_mode()
 def haze_correction(guide: Tensor, weights: AnyPath | None = None) -> Correction:
-    return loaded(PyramidNet, weights, guide.device).forward(guide).correction
+    model = loaded(PyramidNet, weights, guide.device)
+
+    def fields(guide: Tensor) -> tuple[Tensor, Tensor]:
+        correction = model.forward(guide).correction
+        return correction.gain, correction.offset
+
+    return Correction(*replayed(model, fields, guide))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +32,9 @@ class _Dehaze(Job):
     strength: float
     weights: AnyPath | None
     is_light = True
+
+    def replay_key(self, device: torch.device) -> Hashable:
+        return self.strength, loaded(PyramidNet, self.weights, device)
 
     def run(self, surface: PictureSurface, out: Any) -> None:
         if self.strength:

@@ -5,18 +5,21 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from torch import Tensor
+import torch
 
 from unmurk.correction.field import Correction
-from unmurk.correction.motion import Sketch, Tracker, sketch
-from unmurk.correction.steady import Steadier, effect_of, nudged
+from unmurk.correction.motion import Sketch, sketch
+from unmurk.correction.steady import Steadiness, effect_of, nudged
 from unmurk.correction.surfaces import FrameSurface
 from unmurk.correction.workers import in_order, worker_count
 from unmurk.engine.arrays import Device
 from unmurk.engine.dehazing import haze_correction
 from unmurk.engine.devices import choose_device
-from unmurk.engine.loading import AnyPath
+from unmurk.engine.gpu_frames import dehaze_in_lanes, until_memory_runs_out
+from unmurk.engine.loading import AnyPath, loaded
+from unmurk.engine.recording import suits_lanes
 from unmurk.frames import Frame
+from unmurk.models.pyramid import PyramidNet
 
 _BYTES_AHEAD = 128 * 2**20
 
@@ -40,7 +43,19 @@ def correct_frames(
 ) -> Iterator[Frame]:
     """Analyse frames in parallel, let `plan` see them in order, finish in parallel."""
     chosen = choose_device(device)
+    process = partial(_correct_on, plan=plan, weights=weights)
+    if chosen.type == "cpu":
+        return process(frames, chosen)
+    return until_memory_runs_out(
+        partial(process, chosen=chosen),
+        partial(process, chosen=torch.device("cpu")),
+        frames,
+    )
 
+
+def _correct_on(
+    frames: Iterable[Frame], chosen: torch.device, plan: Plan, weights: AnyPath | None
+) -> Iterator[Frame]:
     def analyse(frame: Frame) -> Analysis:
         surface = FrameSurface(frame, chosen)
         guide = surface.guide
@@ -49,6 +64,10 @@ def correct_frames(
             surface, correction, sketch(guide), effect_of(correction, guide)
         )
 
+    if chosen.type == "mps":
+        # Torch cannot use Apple's GPUs from two threads at once.
+        yield from (finish() for finish in plan(map(analyse, frames)))
+        return
     frames = iter(frames)
     first = next(frames, None)
     if first is None:
@@ -65,17 +84,6 @@ def finish(
     return surface.corrected(nudged(correction, surface.guide, nudge).scaled(strength))
 
 
-class Steadiness:
-    """What dehazing a video remembers from one frame to the next."""
-
-    def __init__(self) -> None:
-        self._tracker, self._steadier = Tracker(), Steadier()
-
-    def nudge(self, guide: Tensor, correction: Correction, seconds: float) -> Sketch:
-        motion = self._tracker.track(sketch(guide))
-        return self._steadier.nudge(effect_of(correction, guide), motion, seconds)
-
-
 def dehaze_frames(
     frames: Iterable[Frame],
     *,
@@ -88,8 +96,26 @@ def dehaze_frames(
     def plan(analyses: Iterator[Analysis]) -> Iterator[Finish]:
         steadiness = Steadiness()
         for each in analyses:
-            guide, seconds = each.surface.guide, each.surface.frame.seconds
-            nudge = steadiness.nudge(guide, each.correction, seconds)
+            seconds = each.surface.frame.seconds
+            nudge = steadiness.follow(each.picture, each.effect, seconds)
             yield partial(finish, each.surface, each.correction, nudge, strength)
 
-    return correct_frames(frames, plan, device, weights) if strength else iter(frames)
+    def plainly(frames: Iterable[Frame]) -> Iterator[Frame]:
+        return correct_frames(frames, plan, chosen, weights)
+
+    def fastest(frames: Iterator[Frame]) -> Iterator[Frame]:
+        first = next(frames, None)
+        if first is None:
+            return iter(())
+        frames = chain([first], frames)
+        if not suits_lanes(chosen, first.planes[0]):
+            return plainly(frames)
+        model = loaded(PyramidNet, weights, chosen)
+        return dehaze_in_lanes(frames, model, strength, chosen)
+
+    chosen = choose_device(device)
+    if not strength:
+        return iter(frames)
+    if chosen.type == "cuda":
+        return until_memory_runs_out(fastest, plainly, frames)
+    return plainly(frames)

@@ -1,24 +1,39 @@
 """Reference pairs: the built-in ones, and users' own."""
 
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from unmurk.correction.resample import guide_size
 from unmurk.correction.samples import shrink_samples, to_numpy
 from unmurk.errors import UnmurkError
 from unmurk.media.stills import Still, read_still
-from unmurk.models.drmir.reference import REFERENCE_PIXELS
+from unmurk.models.drmir.reference import REFERENCE_PIXELS, Reference
 from unmurk.pixels import Layout, find_white_level, to_rgb_floats
 from unmurk.tasks import Task
 
 BUILT_IN = Path(__file__).with_name("reference_pairs")
 
-ReferencePair = tuple[Tensor, Tensor]
+
+@dataclass(frozen=True, eq=False)
+class ReferencePair:
+    """Small (1, 3, h, w) pictures of one scene."""
+
+    degraded: Tensor
+    clean: Tensor
+
+
+@lru_cache(maxsize=16)
+@torch.inference_mode()
+def prepared(pair: ReferencePair, side: int, device: torch.device) -> Reference:
+    """Return the pair as the network takes it. The CPU's values serve every device."""
+    parts = Reference.of(pair.degraded, pair.clean, side)
+    return Reference(*(part.to(device) for part in parts))
 
 
 @cache
@@ -42,7 +57,7 @@ def read_pair(reference: Any) -> ReferencePair:
     if degraded.dtype == clean.dtype:
         whites = [max(whites)] * 2
     size = guide_size(degraded.shape[0], degraded.shape[1], REFERENCE_PIXELS)
-    return (
+    return ReferencePair(
         shrink_samples(to_rgb_floats(degraded, whites[0]), size),
         shrink_samples(to_rgb_floats(clean, whites[1]), size),
     )

@@ -11,11 +11,10 @@ from unmurk.correction.surfaces import FrameSurface, PictureSurface
 from unmurk.engine.arrays import Device, Job, map_pictures
 from unmurk.engine.detection import condition_of, is_blank
 from unmurk.engine.loading import AnyPath, loaded
-from unmurk.engine.references import ReferencePair, built_in_pair, read_pair
+from unmurk.engine.references import ReferencePair, built_in_pair, prepared, read_pair
 from unmurk.engine.unfolding import Survey, restore_tiles
 from unmurk.errors import UnmurkError
 from unmurk.models.drmir.network import Drmir
-from unmurk.models.drmir.reference import Reference
 from unmurk.models.pyramid import PyramidNet
 from unmurk.settings import check_choice, check_strength
 from unmurk.tasks import TASKS, Condition, Task
@@ -63,10 +62,8 @@ class Restoration(Job):
 
     def survey(self, guide: Tensor, task: Task) -> Survey:
         model = loaded(Drmir, self.weights, guide.device)
-        degraded, clean = (
-            each.to(guide) for each in self.reference or built_in_pair(task)
-        )
-        reference = Reference.of(degraded, clean, model.config.reference_side)
+        pair = self.reference or built_in_pair(task)
+        reference = prepared(pair, model.config.reference_side, guide.device)
         dehazer = loaded(PyramidNet, None, guide.device) if task == "haze" else None
         return Survey.of(model, guide, reference, self.steps, dehazer)
 

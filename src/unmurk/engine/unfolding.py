@@ -1,5 +1,6 @@
 """Running DRM-IR on a picture of any size: the whole at a small size, then tiles."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,12 +12,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from unmurk.correction import hdr
-from unmurk.correction.field import limit_tint, mix_channels, tint_allowed
+from unmurk.correction.field import constant, limit_tint, mix_channels, tint_allowed
 from unmurk.correction.resample import Size, halved, shrink, size_of
 from unmurk.correction.samples import as_batch, clip_like, store
 from unmurk.correction.surfaces import LUMA, PictureSurface
-from unmurk.engine.devices import fast_precision
+from unmurk.engine.devices import half_precision, is_out_of_memory, memory_of
 from unmurk.engine.interrupts import checkpoint
+from unmurk.engine.recording import replayed
 from unmurk.models.drmir.network import Drmir, Lesson, Step
 from unmurk.models.drmir.reference import Reference
 from unmurk.models.laplacian import reduce
@@ -27,6 +29,11 @@ _SMALLEST_TILE = 96
 _MARGIN = 48
 # Tiles start on the grid of the coarsest features, so neighbours compute the same.
 _GRID = 16
+# A tile takes about this much at its peak, and may fill a quarter of a GPU.
+_BYTES_PER_PIXEL = 400
+_LARGEST_TILE = 4096
+
+_Findings = tuple[Tensor, Tensor, list[Lesson], Tensor, Tensor]
 
 
 @dataclass(frozen=True)
@@ -52,22 +59,11 @@ class Survey:
         steps: int,
         dehazer: PyramidNet | None,
     ) -> "Survey":
-        # Haze and light are the same in a mirror. More opinions even out chance errors.
-        both = torch.cat([guide, guide.flip(3)])
-        opinions = [model.estimator.forward(both, reference.signature)]
-        if dehazer:
-            opinions.append(dehazer.base_net(reduce(both, halved(size_of(both)))))
-        gain, veil = (
-            torch.stack(
-                [view for each in inverses for view in (each[:1], each[1:].flip(3))]
-            ).mean(0)
-            for inverses in zip(*((1 / t, d / t) for t, d in opinions), strict=True)
-        )
-        matrices = 1 / gain, veil / gain
-        small = shrink(guide, size_of(gain))
-        run = list(_unfold(model, small, matrices, reference, None, steps))
-        lessons = [step.lesson for step in run if step.lesson]
-        return cls(model, reference, steps, *matrices, lessons, small, run[-1].clean)
+        def look(guide: Tensor, *parts: Tensor) -> _Findings:
+            return _look(model, guide, Reference(*parts), steps, dehazer)
+
+        findings = replayed((model, steps, dehazer), look, guide, *reference)
+        return cls(model, reference, steps, *findings)
 
     def unfold(self, tile: Tensor, corner: Size, whole: Size) -> Iterator[Step]:
         """Yield the steps for the part of a picture whose top left is at `corner`."""
@@ -87,8 +83,33 @@ class Survey:
         )
 
 
+def _look(
+    model: Drmir,
+    guide: Tensor,
+    reference: Reference,
+    steps: int,
+    dehazer: PyramidNet | None,
+) -> _Findings:
+    # Haze and light are the same in a mirror. More opinions even out chance errors.
+    both = torch.cat([guide, guide.flip(3)])
+    opinions = [model.estimator.forward(both, reference.signature)]
+    if dehazer:
+        opinions.append(dehazer.base_net(reduce(both, halved(size_of(both)))))
+    gain, veil = (
+        torch.stack(
+            [view for each in inverses for view in (each[:1], each[1:].flip(3))]
+        ).mean(0)
+        for inverses in zip(*((1 / t, d / t) for t, d in opinions), strict=True)
+    )
+    matrices = 1 / gain, veil / gain
+    small = shrink(guide, size_of(gain))
+    run = list(_unfold(model, small, matrices, reference, None, steps))
+    lessons = [step.lesson for step in run if step.lesson]
+    return *matrices, lessons, small, run[-1].clean
+
+
 def _inside(grid: Tensor, matrix: Tensor) -> Tensor:
-    limit = 1 - 1 / grid.new_tensor(size_of(matrix)[::-1])
+    limit = 1 - 1 / constant(size_of(matrix)[::-1], grid)
     return grid.clamp(-limit, limit)
 
 
@@ -111,7 +132,7 @@ def _unfold(
     while True:
         checkpoint()
         # The precision must not stay on while the caller has a step in hand.
-        with fast_precision(picture.device):
+        with half_precision(picture.device):
             step = next(run, None)
         if step is None:
             return
@@ -159,16 +180,22 @@ def restore_tiles(
         ]
         store(inner, results[rows, columns])
 
-    tile = TILE
+    tile = _tile_for(survey.before.device)
     while True:
         try:
             for rows, columns in product(*(_spans(side, tile) for side in whole)):
                 restore(rows, columns)
             return
-        except torch.OutOfMemoryError:
-            tile //= 2
-            if tile < _SMALLEST_TILE:
+        except RuntimeError as error:
+            tile = min(tile, max(whole)) // 2
+            if not is_out_of_memory(error) or tile < _SMALLEST_TILE:
                 raise
+
+
+def _tile_for(device: torch.device) -> int:
+    """A CPU's tiles suit its caches. A GPU needs far larger ones to be kept busy."""
+    fitting = math.isqrt(memory_of(device) // (4 * _BYTES_PER_PIXEL))
+    return max(TILE, min(fitting, _LARGEST_TILE))
 
 
 def _spans(length: int, most: int) -> list[slice]:
