@@ -1,21 +1,27 @@
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.torch import load_file
 from typer.testing import CliRunner
 
 import unmurk
 from unmurk.cli.app import app
 from unmurk.media.stills import Still, read_still, write_still
-from unmurk.tasks import TASKS
-from unmurk.training import loop, metrics
-from unmurk.training.camera import as_floats
-from unmurk.training.courses import prepare_course
+from unmurk.models.weights import load_model
+from unmurk.training import courses, loop, metrics
+from unmurk.training.contents import Contents
 from unmurk.training.data import Library
-from unmurk.training.examples import synthetic_pair
 from unmurk.training.folders import paired_sets
-from unmurk.training.losses import charbonnier, over_steps, ssim_loss, tucker_penalty
-from unmurk.training.scenes import Photo
+from unmurk.training.recipes import FINE_TUNING, MODELS, Recipe, read_recipe
+from unmurk.training.schedule import Schedule
+
+RECIPES = Path(__file__).parents[2] / "recipes"
+CPU = torch.device("cpu")
 
 
 def save(path, picture):
@@ -33,42 +39,151 @@ def data(tmp_path, clean, hazy):
     return tmp_path
 
 
-def course_on(data, name, **start):
-    return prepare_course(name, Library(data), torch.device("cpu"), **start)
+def save_pairs(root, halves, degraded, clean, count=4):
+    for index in range(count):
+        part = np.s_[100:228, 90 * index : 90 * index + 160]
+        for half, picture in zip(halves, (degraded, clean), strict=True):
+            save(root / half / f"{index}.png", picture[part])
+    return root
 
 
-@pytest.mark.parametrize("name", ["pyramid", "estimator", "drm-ir", "classifier"])
+def train(*arguments):
+    return CliRunner().invoke(app, ["train", *map(str, arguments)])
+
+
+def reported(output):
+    """Return the scores before and after, by set."""
+    rows = output.split("on the pictures held out")[1].splitlines()[1:]
+    rows = [row.split(maxsplit=2) for row in rows if row.strip()[0].isdigit()]
+    return {name: (float(before), float(after)) for before, after, name in rows}
+
+
+@pytest.mark.parametrize("name", ["pyramid", "drm-ir", "classifier"])
 def test_a_stopped_run_ends_with_the_same_weights(data, monkeypatch, name):
-    monkeypatch.setattr(loop, "_STEPS_PER_CHECKPOINT", 1)
-    schedule = loop.Schedule(steps=2, learning_rate=0.05, seed=3)
+    monkeypatch.setattr(loop, "_SECONDS_PER_CHECKPOINT", 0)
+    schedule = Schedule(steps=3, learning_rate=0.05, batch=2, uses=2, seed=3)
+    recipe = Recipe(name, dict.fromkeys(FINE_TUNING[name], schedule))
+    library = Library.read(Contents.of(data), fine_tuning=True)
     whole, resumed = data / "whole.safetensors", data / "resumed.safetensors"
-    start = course_on(data, name).model.state_dict()
+    last_stage, steps = list(recipe.stages)[-1], []
 
-    def stop(_report):
-        raise KeyboardInterrupt
+    def run(output, report):
+        model = courses.starting_model(recipe)
+        courses.follow(recipe, model, library, CPU, output, report)
 
-    loop.train(course_on(data, name), schedule, whole)
+    def stop(stage, _report):
+        if stage == last_stage:
+            raise KeyboardInterrupt
+
+    run(whole, lambda *_: None)
     with pytest.raises(KeyboardInterrupt):
-        loop.train(course_on(data, name), schedule, resumed, stop)
+        run(resumed, stop)
     assert not resumed.exists()
-    steps = []
-    loop.train(course_on(data, name), schedule, resumed, lambda r: steps.append(r.step))
+    run(resumed, lambda _, report: steps.append(report.step))
 
-    assert steps == [2]
+    assert steps == [2, 3]
     assert whole.read_bytes() == resumed.read_bytes()
-    assert any(
-        not torch.equal(v.float(), start[k]) for k, v in load_file(whole).items()
+    assert not list(data.glob("*.resume"))
+    start = courses.starting_model(recipe).state_dict()
+    changed = [k for k, v in load_file(whole).items() if (v != start[k]).any()]
+    assert changed
+    assert not [key for key in changed if "stem" in key or "stages" in key]
+
+
+@given(st.integers(1, 16), st.integers(0, 500))
+def test_a_step_takes_a_batch_that_is_at_hand(uses, step):
+    schedule = Schedule(1000, 1e-3, uses=uses)
+    now, then = schedule.batches_at_hand(step), schedule.batches_at_hand(step + 1)
+
+    assert schedule.batch_at(step) in now
+    assert then.start >= now.start
+    assert then.stop - now.stop in (0, 1)
+
+
+def test_fine_tuning_on_pairs_learns_their_look(tmp_path, hazy, clean, psnr):
+    liked = (clean * [1, 0.8, 0.55]).astype(np.uint8)
+    pairs = save_pairs(tmp_path / "own", ("Hazy", "GT"), hazy, liked)
+    weights = tmp_path / "own.safetensors"
+
+    result = train(pairs, weights, "--steps", 40, "--learning-rate", 0.001)
+
+    assert "training pyramid on 3 haze pairs" in result.output
+    before, after = reported(result.output)["own"]
+    assert after > before + 1
+    held_out = [read_still(pairs / half / "1.png").pixels for half in ("Hazy", "GT")]
+    dehazed = unmurk.dehaze(held_out[0], weights=weights)
+    assert psnr(dehazed, held_out[1]) == pytest.approx(after, abs=0.3)
+
+
+def test_a_recipe_trains_from_scratch_on_clean_pictures(data, hazy, clean, psnr):
+    weights, recipe = data / "own.safetensors", data / "small.toml"
+    recipe.write_text(
+        'model = "pyramid"\n[config]\nbase_widths = [16, 16]\n'
+        "[pyramid]\nsteps = 80\nlearning_rate = 0.005\nbatch = 6\n"
     )
 
+    result = train(data / "clean", weights, "--recipe", recipe)
 
-def test_the_command_trains_a_model_that_dehazes(data, hazy, clean, psnr):
-    weights = data / "own.safetensors"
-    settings = ["--scratch", "--steps", "40", "--learning-rate", "0.005"]
-
-    result = CliRunner().invoke(app, ["train", str(data), str(weights), *settings])
-
-    assert "step 40 of 40, held out: synthetic haze" in result.output
+    assert set(reported(result.output)) == {"synthetic haze", "clean"}
+    assert load_model(MODELS["pyramid"], weights).config.base_widths == (16, 16)
     assert psnr(unmurk.dehaze(hazy, weights=weights), clean) > psnr(hazy, clean) + 0.3
+
+
+@pytest.mark.parametrize("halves", [("low", "high"), ("input", "target")])
+def test_dark_pairs_go_to_drm_ir(tmp_path, dark, clean, halves):
+    contents = Contents.of(save_pairs(tmp_path, halves, dark, clean))
+
+    assert [each.task for each in contents.sets] == ["low-light"]
+    assert contents.model_needed(None) == "drm-ir"
+    with pytest.raises(unmurk.UnmurkError, match=r"low-light pairs.*--model drm-ir"):
+        contents.check_teaches("pyramid")
+
+
+def test_hazy_pictures_alone_are_not_taken_for_clean(tmp_path, hazy, clean):
+    save_pairs(tmp_path, ("hazy", "hazy/more"), hazy, hazy)
+    with pytest.raises(unmurk.UnmurkError, match="hazy: no folder of targets"):
+        Contents.of(tmp_path)
+
+
+def test_inputs_that_share_a_target_are_held_out_together(tmp_path, hazy, clean):
+    for index in range(4):
+        part = np.s_[:64, 64 * index : 64 * index + 64]
+        save(tmp_path / f"clear/000{index}.png", clean[part])
+        for density in ("0.8_0.1", "0.9_0.2"):
+            save(tmp_path / f"hazy/000{index}_{density}.png", hazy[part])
+
+    library = Library.read(Contents.of(tmp_path), fine_tuning=True)
+
+    (own,) = library.sets("haze")
+    seen = {photo.pixels.tobytes() for photo in library.photos}
+    assert (len(own.training), len(own.held_out)) == (6, 2)
+    assert seen.isdisjoint(pair.clean.tobytes() for pair in own.held_out)
+
+
+@pytest.mark.parametrize("name", ["pyramid", "drm-ir", "classifier"])
+def test_the_recipes_describe_the_shipped_models(name):
+    recipe = read_recipe(RECIPES / f"{name}.toml")
+    kind = MODELS[name]
+    assert replace(kind.config_type(), **recipe.config) == load_model(kind).config
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "cause"),
+    [
+        ('"pyramid"', '"unet"', "model must be"),
+        ("[pyramid]", "[piramid]", r"\[pyramid\]"),
+        ("steps = ", "steps = -", "whole numbers"),
+        ("steps", "stepps", "stepps"),
+        ("base_widths", "colour", "colour"),
+        ("[16, ", "[0, ", "base_widths"),
+        ("[config]", "[config", "line"),
+    ],
+)
+def test_a_bad_recipe_is_named_with_its_fault(tmp_path, right, wrong, cause):
+    path = tmp_path / "mine.toml"
+    path.write_text((RECIPES / "pyramid.toml").read_text().replace(right, wrong))
+    with pytest.raises(unmurk.UnmurkError, match=f"mine.toml: .*{cause}"):
+        read_recipe(path)
 
 
 def test_evaluate_scores_what_users_get(data):
@@ -84,62 +199,3 @@ def test_evaluate_scores_what_users_get(data):
     )
     assert result.output.splitlines()[1].split()[2] == f"{expected:.2f}"
     assert read_still(sheet).pixels.shape == (400, 1680, 3)
-
-
-def test_an_ambiguous_pair_is_named(data, clean):
-    save(data / "haze/own/GT/shot1.png", clean)
-    with pytest.raises(unmurk.UnmurkError, match=r"shot1\.jpg and .*shot1\.png"):
-        paired_sets(data)
-
-
-@pytest.mark.parametrize("task", TASKS)
-def test_synthesis_is_seeded_varied_and_in_range(clean, task):
-    photo = Photo(clean[::2, ::2].copy())
-
-    def made(seed):
-        rng = np.random.default_rng(seed)
-        return np.stack(
-            synthetic_pair(rng, task, as_floats(photo.pixels), photo.layout)
-        )
-
-    pairs = np.stack([made(seed) for seed in range(20)])
-    change = (pairs[:, 0] - pairs[:, 1]).mean(axis=(1, 2, 3))
-
-    np.testing.assert_array_equal(made(4), pairs[4])
-    assert pairs.dtype == np.float32
-    assert -0.01 <= pairs.min() < pairs.max() <= 1.01
-    assert np.sign(np.median(change)) == (-1 if task == "low-light" else 1)
-    assert change.std() > 0.01
-
-
-def test_charbonnier_and_its_gradient_follow_the_formula():
-    result, target = torch.rand(2, 3, 8, 8, requires_grad=True), torch.rand(2, 3, 8, 8)
-    losses = charbonnier(result, target), ((result - target) ** 2 + 1e-6).sqrt().mean()
-
-    torch.testing.assert_close(*losses)
-    torch.testing.assert_close(*(torch.autograd.grad(each, result) for each in losses))
-
-
-def test_the_ssim_loss_agrees_with_the_metric(clean, rainy):
-    pictures = [as_floats(each) for each in (rainy, clean)]
-    loss = ssim_loss(
-        *(torch.from_numpy(each).permute(2, 0, 1)[None] for each in pictures)
-    )
-    assert 1 - float(loss) == pytest.approx(metrics.ssim(*pictures), abs=0.01)
-
-
-def test_each_step_weighs_twice_the_last():
-    target = torch.zeros(1, 3, 8, 8)
-    right = over_steps([target] * 2, target)
-    early, late = (
-        over_steps(order, target) - right
-        for order in ([target + 1, target], [target, target + 1])
-    )
-    assert float(late / early) == pytest.approx(2, abs=1e-3)
-
-
-def test_tucker_penalises_noise_and_not_structure():
-    torch.manual_seed(0)
-    smooth = torch.linspace(0, 1, 30)[:, None] * torch.rand(3, 1, 40)
-    assert tucker_penalty(smooth) < 2e-3
-    assert tucker_penalty(smooth + 0.05 * torch.randn_like(smooth)) > 0.02

@@ -14,7 +14,7 @@ def as_floats(pixels: Bytes) -> Picture:
 
 
 def as_bytes(picture: Picture) -> Bytes:
-    return np.asarray(cv2.convertScaleAbs(np.maximum(picture, 0), alpha=255), np.uint8)
+    return np.asarray(cv2.addWeighted(picture, 255, picture, 0, 0, dtype=cv2.CV_8U))
 
 
 @cache

@@ -1,5 +1,7 @@
 """Synthetic low light: underexposure, backlight, and lamps at night."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 
@@ -7,9 +9,12 @@ from unmurk.training.camera import white_noise
 from unmurk.training.scenes import (
     Picture,
     Random,
+    half_grey,
+    lifted,
     resized,
     smooth_noise,
     snap_to_edges,
+    spread_over,
 )
 
 _WELL_EXPOSED = 0.44
@@ -17,20 +22,16 @@ _WELL_EXPOSED = 0.44
 
 def darken(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Picture]:
     """Return a dark, noisy picture and the target that a model should make of it."""
-    height, width = clean.shape[:2]
-    small = max(1, height // 2), max(1, width // 2)
-    grey = cv2.cvtColor(resized(clean, *small), cv2.COLOR_RGB2GRAY).astype(np.float32)
+    grey, full = half_grey(clean), partial(spread_over, clean)
+    small = grey.shape[0], grey.shape[1]
     sky = np.clip(1.4 * snap_to_edges(resized(layout[..., 0], *small), grey, 2), 0, 1)
     glow = np.asarray(cv2.blur(grey, (3, 3)), np.float32)
 
-    def full(field: Picture) -> Picture:
-        return cv2.merge([resized(field, height, width)] * 3).astype(np.float32)
-
     # A dim photograph would teach leaving pictures dim.
     lift = float(np.clip(_WELL_EXPOSED / (grey.mean() + 1e-3), 1, 1.8)) ** 0.7
-    target = clean * lift / (1 + (lift - 1) * clean)
+    target = lifted(clean, lift)
 
-    style = rng.choice(["underexposed", "backlit", "night"], p=[0.36, 0.28, 0.36])
+    style = rng.choice(["underexposed", "backlit", "night"], p=[0.24, 0.28, 0.48])
     if style == "underexposed":
         level = float(np.exp(rng.uniform(np.log(0.05), np.log(0.5))))
         light = level * np.exp(rng.uniform(0, 0.25) * smooth_noise(rng, *small, 3))
@@ -48,10 +49,12 @@ def darken(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Pictu
         # What no lamp reaches is black at any exposure, and must stay so.
         unlit = np.clip(-rng.uniform(1, 3) * (lamps + rng.uniform(-0.3, 1.2)), 0, 1)
         unlit = np.maximum(unlit * (sky.mean() < 0.1), sky)
-        target *= 1 - full(unlit)
-        target += full(unlit) * (rng.uniform(0, 0.14) * rng.uniform(0.6, 1, 3)).astype(
-            "f4"
-        )
+        if rng.random() < 0.4:
+            lit = _floodlit(rng, glow, sky)
+            target += full(lit) * (lifted(target, rng.uniform(1, 5)) - target)
+            unlit = np.maximum(rng.uniform(0.75, 1) * (1 - lit), sky)
+            light = np.ones_like(lit)
+        target += full(unlit) * (_night_glow(rng, *clean.shape[:2]) - target)
         light = light + unlit * (level - light)
         warmth = rng.uniform(0, 0.7) * (rng.random() < 0.6)
         target *= np.array([1, 1 - 0.4 * warmth, 1 - warmth], np.float32)
@@ -61,6 +64,20 @@ def darken(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Pictu
         # Cameras' tone curves crush the shadows.
         dark *= 1 + rng.uniform(0, 0.6) * (target - 0.7)
     return add_sensor_noise(rng, dark, rng.uniform(0.002, 0.014)), target
+
+
+def _floodlit(rng: Random, grey: Picture, sky: Picture) -> Picture:
+    """Pick a few things to be lit. With so little to go by, night looks like a room."""
+    score = grey + 0.25 * smooth_noise(rng, len(grey), grey.shape[1], 4) - 2 * sky
+    level = np.quantile(score[::2, ::2], 1 - 0.25 * rng.random() ** 2 - 0.004)
+    return np.asarray(np.clip((score - level) * rng.uniform(10, 40), 0, 1), np.float32)
+
+
+def _night_glow(rng: Random, height: int, width: int) -> Picture:
+    """Return a night sky: black, or faintly and unevenly lit by a town."""
+    colour = rng.uniform(0, 0.2) * rng.uniform(0.6, 1, 3)
+    corners = colour * np.exp(rng.normal(0, 0.35, (3, 2, 1)))
+    return resized(corners.astype(np.float32), height, width)
 
 
 def add_sensor_noise(rng: Random, picture: Picture, spread: float) -> Picture:

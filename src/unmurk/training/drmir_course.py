@@ -1,12 +1,14 @@
 """DRM-IR's two training stages: the estimator, then the unfolding around it."""
 
-from functools import cached_property
-from itertools import islice
+from collections.abc import Sequence
+from itertools import cycle, islice
+from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
+from torch.nn import Parameter, functional
 
 from unmurk.correction.resample import guide_size, resize, shrink, size_of
 from unmurk.models.drmir.estimator import Estimator
@@ -14,75 +16,131 @@ from unmurk.models.drmir.network import Drmir, DrmirConfig
 from unmurk.models.drmir.reference import Reference
 from unmurk.models.drmir.updates import invert
 from unmurk.tasks import TASKS, Task
-from unmurk.training.data import Library, as_batch
+from unmurk.training.course import Batch, Course, Exercise, perhaps_mirrored
+from unmurk.training.data import Library
 from unmurk.training.examples import example
-from unmurk.training.held_out import held_out_scores
-from unmurk.training.loop import Course, Schedule
-from unmurk.training.losses import blemishes, charbonnier, over_steps, ssim_loss
-from unmurk.training.pyramid_course import random_sizes
+from unmurk.training.held_out import Restorer, held_out_scores
+from unmurk.training.losses import (
+    blemishes,
+    charbonnier,
+    over_steps,
+    ssim_loss,
+)
+from unmurk.training.pyramid_course import guide_of, random_framing
 from unmurk.training.scenes import Random
+from unmurk.training.views import Framing, Pair, as_batch, packed, unpacked
 
-_PICTURE = (320, 400)
-_CROP = 64
-_STEPS_PER_PICTURE = 4
-_CROPPED: list[list[Task]] = [
-    ["rain", "rain", "low-light"],
-    ["rain", "rain", "low-light"],
-    ["rain", "haze", "low-light"],
-    ["rain", "rain", "haze"],
-]
+# The prior must see streaks and noise as a camera's own pixels have them.
+_PICTURES = Framing((320, 384), unresized_share=0.6)
+_CROP = 96
+_BROAD = 16
+_MOST_REFERENCES = 32
+# Streaks are the prior's hardest work, and haze is nearly all the estimator's.
+_FOR_THE_PRIOR: list[Task] = ["rain", "low-light", "rain", "haze", "rain", "low-light"]
 
 
 class References:
-    """Reference pairs for each task, drawn from the training data."""
+    """Reference pairs for each task, drawn from the training data, and a blank one."""
 
     def __init__(self, library: Library, side: int, device: torch.device) -> None:
-        self._library, self._side, self._device = library, side, device
-        self._made: dict[tuple[str, int], Reference] = {}
+        rng = np.random.default_rng(0)
+        pairs = (
+            example(rng, library, task, _PICTURES)
+            for task in TASKS
+            for _ in range(self.per_task(library))
+        )
+        made = [
+            Reference.of(as_batch(degraded, device), as_batch(clean, device), side)
+            for degraded, clean in pairs
+        ]
+        self._all = Reference.joined([*made, made[0].blank()])
+        # The reference tells the task, so an odd one would skew a whole score.
+        self.typical = {
+            task: self._most_typical(
+                np.arange(len(made)).reshape(len(TASKS), -1)[index]
+            )
+            for index, task in enumerate(TASKS)
+        }
 
-    def numbered(self, task: str, number: int) -> Reference:
-        if (task, number) not in self._made:
-            rng = np.random.default_rng(number)
-            pair = example(rng, self._library, task, _PICTURE)
-            degraded, clean = (as_batch([side], self._device) for side in pair)
-            self._made[task, number] = Reference.of(degraded, clean, self._side)
-        return self._made[task, number]
+    @staticmethod
+    def per_task(library: Library) -> int:
+        return min(_MOST_REFERENCES, len(library.photos))
 
-    def random(self, rng: Random, task: str) -> Reference:
-        """Draw one. A few are blank, so that the model can also do without."""
-        reference = self.numbered(task, int(rng.integers(300)))
-        return reference.blank() if rng.random() < 0.04 else reference
+    @classmethod
+    def draw(cls, library: Library, rng: Random, tasks: Sequence[Task]) -> Tensor:
+        """Choose by number. A few are blank, so that the model can also do without."""
+        each = cls.per_task(library)
+        numbers = [
+            -1 if rng.random() < 0.02 else TASKS.index(task) * each + rng.integers(each)
+            for task in tasks
+        ]
+        return torch.tensor(np.array(numbers))
+
+    def numbered(self, numbers: Tensor) -> Reference:
+        return Reference(*(part[numbers] for part in self._all))
+
+    def _most_typical(self, numbers: np.ndarray) -> Reference:
+        own = self.numbered(torch.from_numpy(numbers))
+        distances = (own.signature - own.signature.median(0).values).norm(dim=1)
+        return Reference(*(part[distances.argmin()][None] for part in own))
+
+
+def _tasks(
+    library: Library, rng: Random, usual: Sequence[Task], count: int
+) -> list[Task]:
+    """Take tasks in turn. A user's own pairs get at least half of the pictures."""
+    own = [task for task in TASKS if library.fine_tuning and library.sets(task)]
+    turns = [*usual, *own * (len(usual) // len(own) if own else 0)]
+    order = cycle(turns[index] for index in rng.permutation(len(turns)))
+    return list(islice(order, count))
+
+
+def _has_only_streaks(task: Task, pair: Pair) -> bool:
+    if task != "rain":
+        return False
+    change = cv2.blur(pair[0][..., 1] - pair[1][..., 1], (2, 2))
+    return float(np.median(np.abs(change[::3, ::3]))) < 0.012
 
 
 class EstimatorCourse(Course[Estimator]):
-    @cached_property
-    def references(self) -> References:
-        return References(self.library, DrmirConfig.reference_side, self.device)
+    def __init__(
+        self, model: Estimator, library: Library, device: torch.device
+    ) -> None:
+        super().__init__(model, library, device)
+        self.references = References(library, DrmirConfig.reference_side, device)
 
-    def loss(self, schedule: Schedule, step: int) -> Tensor:
-        rng = schedule.random(step)
-        size, small, count = random_sizes(rng)
-        tasks = [*TASKS] * (count // 4 + 1)
-        pairs = [example(rng, self.library, task, size) for task in tasks]
-        degraded, clean = (
-            shrink(as_batch(side, self.device), small)
-            for side in zip(*pairs, strict=True)
-        )
-        for index, task in enumerate(tasks):
-            if task == "rain" and _has_only_streaks(degraded[index], clean[index]):
-                clean[index] = degraded[index]  # Streaks are best left to the prior.
-        reference = Reference.joined([self.references.random(rng, t) for t in tasks])
+    @staticmethod
+    def batch(library: Library, rng: Random, count: int) -> Batch:
+        framing, count = random_framing(rng, count)
+        tasks = _tasks(library, rng, TASKS, count)
+        pairs = []
+        for task in tasks:
+            degraded, clean = pair = example(rng, library, task, framing)
+            # Streaks are best left to the prior.
+            pairs.append(
+                (degraded, degraded if _has_only_streaks(task, pair) else clean)
+            )
+        pictures = [packed(side) for side in zip(*pairs, strict=True)]
+        return [*pictures, References.draw(library, rng, tasks)]
+
+    def exercise(self, batch: Batch, rng: Random, is_late: bool) -> Exercise:
+        signature = self.references.numbered(batch[2]).signature
+        return Exercise([*perhaps_mirrored(rng, batch[:2]), signature])
+
+    def loss(self, tensors: Batch, *settings: Any) -> Tensor:
+        small = guide_of(tensors[0])
+        degraded, clean = (shrink(side, small) for side in tensors[:2])
         with self.autocast():
-            matrices = self.model.forward(degraded, reference.signature)
+            matrices = self.model.forward(degraded, tensors[2])
         result = invert(degraded, *(resize(matrix, small) for matrix in matrices))
         # SSIM alone would shy from the gain that dark pictures need, for its noise.
-        loss = charbonnier(result, clean) + 0.2 * ssim_loss(result, clean)
+        loss = charbonnier(result, clean) + 0.1 * ssim_loss(result, clean)
         return loss + 0.5 * blemishes(result, clean)
 
     def scores(self, model: Estimator) -> dict[str, float]:
-        def restore(batch: Tensor, task: str) -> Tensor:
+        def restore(batch: Tensor, task: Any) -> Tensor:
             return invert(
-                batch, *_estimate(model, batch, self.references.numbered(task, 0))
+                batch, *_estimate(model, batch, self.references.typical[task])
             )
 
         return held_out_scores(restore, self.library, TASKS, self.device)
@@ -93,70 +151,70 @@ class UnfoldingCourse(Course[Drmir]):
 
     def __init__(self, model: Drmir, library: Library, device: torch.device) -> None:
         super().__init__(model, library, device)
-        self.model.estimator.requires_grad_(False)
         self.references = References(library, model.config.reference_side, device)
-        self._recent: dict[int, tuple[list[Tensor], list[Reference]]] = {}
 
-    def loss(self, schedule: Schedule, step: int) -> Tensor:
-        rng = schedule.random(step, 1)
-        # A picture costs more to make than a crop to learn from, so several steps
-        # share it.
-        self._recent = {
-            made: self._recent.get(made) or self._pictures(schedule.random(made))
-            for made in range(step, step + _STEPS_PER_PICTURE)
-        }
-        # Streaks are the prior's hardest work, so rainy pictures give more crops.
-        chosen = [(TASKS.index(task), task) for task in _CROPPED[step % len(_CROPPED)]]
-        crops = [
-            _crop(rng, [part[index] for part in pictures], task)
-            for pictures, _ in self._recent.values()
-            for index, task in chosen
+    def trainable(self) -> list[Parameter]:
+        frozen = set(self.model.estimator.parameters())
+        return [each for each in super().trainable() if each not in frozen]
+
+    @staticmethod
+    def batch(library: Library, rng: Random, count: int) -> Batch:
+        tasks = _tasks(library, rng, _FOR_THE_PRIOR, count)
+        pairs = [example(rng, library, task, _PICTURES) for task in tasks]
+        kinds = [
+            [task == "low-light", task == "haze", _has_only_streaks(task, pair)]
+            for task, pair in zip(tasks, pairs, strict=True)
         ]
-        degraded, clean, transmission, degradation = (
-            part.contiguous() for part in torch.stack(crops).chunk(4, dim=1)
-        )
-        reference = Reference.joined(
-            [each[index] for _, each in self._recent.values() for index, _ in chosen]
-        )
+        pictures = [packed(side) for side in zip(*pairs, strict=True)]
+        return [*pictures, torch.tensor(kinds), References.draw(library, rng, tasks)]
 
+    def prepare(self, batch: Batch) -> Batch:
+        """Return the pictures as [O, B, T, D], then their references."""
+        degraded, clean = unpacked(batch[0]), unpacked(batch[1])
+        reference = self.references.numbered(batch[3])
+        with self.autocast():
+            matrices = _estimate(self.model.estimator, degraded, reference)
+        estimated = invert(degraded, *matrices).clamp(0, 1)
+        target = _in_tones_of(estimated, clean, *batch[2].T[..., None, None, None])
+        return [torch.cat([degraded, target, *matrices], dim=1), *reference]
+
+    def exercise(self, batch: Batch, rng: Random, is_late: bool) -> Exercise:
+        top, left = (rng.integers(side - _CROP + 1) for side in size_of(batch[0]))
+        crops = batch[0][..., top : top + _CROP, left : left + _CROP]
+        crops = crops.flip(3) if rng.random() < 0.5 else crops
         # The steps share their weights, so short unfoldings teach them for less.
         most = self.model.config.steps
-        whole = rng.random() < 0.15 + 0.85 * (step / schedule.steps) ** 3
-        count = most if whole else int(rng.integers(2, 4))
+        count = most if rng.random() < (0.8 if is_late else 0.3) else min(3, most)
+        parts = [part.contiguous() for part in crops.chunk(4, dim=1)]
+        return Exercise([*parts, *batch[1:]], (count,))
+
+    def loss(self, tensors: Batch, *settings: Any) -> Tensor:
+        degraded, clean, transmission, degradation = tensors[:4]
+        reference = Reference(*tensors[4:])
         with self.autocast():
             unfolding = self.model.unfold(
                 degraded, transmission, degradation, reference
             )
-            steps = list(islice(unfolding, count))
-        redegraded = [each.lesson.redegraded for each in steps if each.lesson]
+            steps = list(islice(unfolding, settings[0]))
         restoring = over_steps([each.clean for each in steps], clean)
         # Unchecked, T and D drift until they explain nothing, for the prior to undo.
         implied = invert(degraded, steps[-1].transmission, steps[-1].degradation)
         drift = functional.avg_pool2d(implied.clamp(-0.1, 1.1) - clean, 4)
-        explaining = 4 * charbonnier(drift, torch.zeros_like(drift))
-        return restoring + explaining + over_steps(redegraded, reference.degraded)
-
-    @torch.no_grad()
-    def _pictures(self, rng: Random) -> tuple[list[Tensor], list[Reference]]:
-        """Make a picture for each task, as [O, B, T, D], and their references."""
-        pairs = [example(rng, self.library, task, _PICTURE) for task in TASKS]
-        degraded, clean = (
-            as_batch(side, self.device) for side in zip(*pairs, strict=True)
-        )
-        references = [self.references.random(rng, task) for task in TASKS]
-        with self.autocast():
-            joined = Reference.joined(references)
-            matrices = _estimate(self.model.estimator, degraded, joined)
-        return [degraded, clean, *matrices], references
+        loss = restoring + 4 * charbonnier(drift, torch.zeros_like(drift))
+        redegraded = [each.lesson.redegraded for each in steps if each.lesson]
+        return loss + over_steps(redegraded, reference.degraded) if redegraded else loss
 
     def scores(self, model: Drmir) -> dict[str, float]:
-        def restore(batch: Tensor, task: str) -> Tensor:
-            reference = self.references.numbered(task, 0)
+        return held_out_scores(self.restorer(model), self.library, TASKS, self.device)
+
+    def restorer(self, model: Drmir) -> Restorer:
+        def restore(batch: Tensor, task: Any) -> Tensor:
+            reference = self.references.typical[task]
             with self.autocast():
                 matrices = _estimate(model.estimator, batch, reference)
                 return list(model.unfold(batch, *matrices, reference))[-1].clean
 
-        return held_out_scores(restore, self.library, TASKS, self.device)
+        return restore
 
 
 def _estimate(
@@ -168,27 +226,26 @@ def _estimate(
     return resize(transmission, size), resize(degradation, size)
 
 
-def _crop(rng: Random, picture: list[Tensor], task: str) -> Tensor:
-    top, left = (int(rng.integers(side - _CROP + 1)) for side in size_of(picture[0]))
-    crop = torch.cat([p[:, top : top + _CROP, left : left + _CROP] for p in picture])
-    degraded, clean, transmission, degradation = crop[None].chunk(4, dim=1)
+def _in_tones_of(
+    estimated: Tensor,
+    clean: Tensor,
+    is_dark: Tensor,
+    is_hazy: Tensor,
+    has_only_streaks: Tensor,
+) -> Tensor:
+    """Give the target the estimate's broad tones.
+
+    No crop can tell how far off those are. Left in the target, that error drowns the
+    streaks and noise that the prior can mend, and teaches it to hedge by flattening.
+    """
 
     def broad(values: Tensor) -> Tensor:
-        return resize(shrink(values, (4, 4)), size_of(values))
+        means = functional.avg_pool2d(values, _BROAD)
+        smooth = functional.avg_pool2d(means, 3, 1, 1, count_include_pad=False)
+        return resize(smooth, size_of(values))
 
-    # No crop can tell how far off the estimator's broad tones are. Left in the target,
-    # that error drowns the streaks and noise that the prior can mend, and teaches it to
-    # hedge by flattening the picture.
-    estimated = broad(invert(degraded, transmission, degradation).clamp(0, 1))
-    if task == "low-light":
-        clean *= ((estimated + 0.03) / (broad(clean) + 0.03)).clamp(0.4, 2.5) ** 0.92
-    elif task == "haze":
-        clean += 0.92 * (estimated - broad(clean))
-    elif not _has_only_streaks(degraded, clean):
-        clean += functional.softshrink(estimated - broad(clean), 0.02)
-    clean.clamp_(0, 1)
-    return crop
-
-
-def _has_only_streaks(degraded: Tensor, clean: Tensor) -> bool:
-    return float((degraded - clean)[..., ::3, ::3].abs().median()) < 0.012
+    found, true = broad(estimated), broad(clean)
+    relit = clean * ((found + 0.03) / (true + 0.03)).clamp(0.4, 2.5) ** 0.92
+    error = found - true
+    shift = torch.where(is_hazy, 0.92 * error, functional.softshrink(error, 0.02))
+    return torch.where(is_dark, relit, clean + shift * ~has_only_streaks).clamp(0, 1)

@@ -5,59 +5,69 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from unmurk.correction.resample import Size
-from unmurk.training.camera import record, smear, stamp
+from unmurk.training.camera import as_floats, record, smear, stamp
 from unmurk.training.darkness import add_sensor_noise, darken
-from unmurk.training.data import Library, Pair, view_of_pair, view_of_photo
+from unmurk.training.data import Library
 from unmurk.training.haze import add_haze, reachable_target, with_fog_bank
 from unmurk.training.rain import add_rain
-from unmurk.training.scenes import Picture, Random
+from unmurk.training.scenes import Picture, Random, lifted
+from unmurk.training.views import Framing, Pair
 
-_REAL_SHARE = {"haze": 0.36, "rain": 0.33, "low-light": 0.55}
+# The shares of real pairs, and of their weather on other scenes. The rest is synthetic.
+_SHARES = {"haze": (0.36, 0.1), "rain": (0.14, 0.32), "low-light": (0.5, 0.12)}
+_SHARE_WHEN_FINE_TUNING = 0.65
 
 
-def example(rng: Random, library: Library, task: str, size: Size) -> Pair:
+def example(rng: Random, library: Library, task: str, framing: Framing) -> Pair:
     """Return a degraded picture and its target. "clean" gives one picture twice."""
-    pair: Sequence[Picture] = _plain_example(rng, library, task, size)
+    has_own = library.fine_tuning and library.sets(task)
+    if has_own and rng.random() < _SHARE_WHEN_FINE_TUNING:
+        # Users' pairs show just what they want, in their own camera's colours.
+        degraded, clean = framing.of_pair(rng, library.real_pair(rng, task).pixels)
+        return as_floats(degraded), as_floats(clean)
+    pair: Sequence[Picture] = _plain_example(rng, library, task, framing)
     if rng.random() < 0.05:  # Infrared and monochrome cameras.
         pair = [cv2.transform(picture, np.full((3, 3), 1 / 3)) for picture in pair]
-    if rng.random() < 0.05:  # Fades. Only low light is to be brightened, black never.
+    if rng.random() < 0.03:  # Fades. Only low light is to be brightened, black never.
         level = rng.uniform(0, 0.01) if task == "low-light" else rng.random() ** 1.5
         pair = [picture * level for picture in pair]
-    if rng.random() < 0.12:
+    if rng.random() < 0.1:
         pair = stamp(rng, pair)
     return pair[0], pair[1]
 
 
-def _plain_example(rng: Random, library: Library, task: str, size: Size) -> Pair:
-    if task != "clean" and library.sets(task) and rng.random() < _REAL_SHARE[task]:
-        degraded, clean = view_of_pair(rng, library.real_pair(rng, task), size)
-        if task == "low-light":
-            degraded = degraded * float(np.exp(rng.normal(0.1, 0.25)))
-            if rng.random() < 0.6:
-                # Compression and resizing have smoothed away some of the real noise.
-                degraded = add_sensor_noise(rng, degraded, rng.uniform(0, 0.008))
-            return record(rng, degraded, noise=0, compression=0.1), clean
-        if task == "haze":
-            clean = reachable_target(degraded, clean)
-            if rng.random() < 0.4:
-                degraded, clean = degraded[::-1], clean[::-1]
-            if rng.random() < 0.3:
-                degraded, clean = with_fog_bank(rng, degraded, clean)
-                degraded = record(rng, smear(rng, degraded))
-        if rng.random() < 0.3:
-            degraded += 0.7 * rng.random() ** 1.5 * (clean - degraded)
-        return _recoloured(rng, (degraded, clean))
+def _plain_example(rng: Random, library: Library, task: str, framing: Framing) -> Pair:
+    is_varied = library.sets(task) and not library.fine_tuning
+    real, moved = _SHARES[task] if is_varied else (0, 0)
+    chance = rng.random()
+    if chance < real:
+        degraded, clean = framing.of_pair(rng, library.real_pair(rng, task).pixels)
+        return _varied(rng, task, as_floats(degraded), as_floats(clean))
     photo = library.photo(rng)
+    if chance < real + moved:
+        # The real haze is smoke near the ground, which never hides a sky.
+        for _ in range(3 if task == "haze" else 0):
+            photo = library.photo(rng) if photo.has_sky else photo
+        scene, _ = framing.of_photo(rng, photo)
+        source = library.real_pair(rng, task)
+        weather = {
+            "haze": source.with_its_haze,
+            "rain": source.with_its_rain,
+            "low-light": source.with_its_dark,
+        }[task]
+        return _varied(rng, task, weather(rng, framing, scene).clip(0, 1), scene)
     for _ in range(rng.integers(3) if task == "haze" else 0):
         # Most hazy footage has sky in it, and that is where mistakes show.
-        photo = photo if photo.layout[..., 0].mean() > 0.05 else library.photo(rng)
-    return synthetic_pair(rng, task, *view_of_photo(rng, photo, size))
+        photo = photo if photo.has_sky else library.photo(rng)
+    scene, layout = framing.of_photo(rng, photo)
+    if task in ("haze", "clean") and rng.random() < (0.1 if task == "haze" else 0.3):
+        scene = _in_rare_light(rng, scene)
+    return synthetic_pair(rng, task, scene, layout)
 
 
 def synthetic_pair(rng: Random, task: str, picture: Picture, layout: Picture) -> Pair:
     """Degrade a clean picture. Some get a mixture: rain in haze, or haze at dusk."""
-    mixed = rng.random() < 0.1
+    mixed = rng.random() < 0.07
     if task == "haze":
         hazy, target = add_haze(rng, _with_true_blacks(picture), layout)
         return record(rng, smear(rng, hazy) if rng.random() < 0.4 else hazy), target
@@ -76,6 +86,27 @@ def synthetic_pair(rng: Random, task: str, picture: Picture, layout: Picture) ->
     return picture, picture
 
 
+def _varied(rng: Random, task: str, degraded: Picture, clean: Picture) -> Pair:
+    """Make many examples of one real pair."""
+    if task == "low-light":
+        if rng.random() < 0.6:
+            degraded = degraded * float(np.exp(rng.normal(0.05, 0.25)))
+        if rng.random() < 0.7:
+            # Compression and resizing have smoothed away some of the real noise.
+            degraded = add_sensor_noise(rng, degraded, rng.uniform(0, 0.007))
+        return record(rng, degraded, noise=0, compression=0.1), clean
+    if task == "haze":
+        clean = reachable_target(degraded, clean)
+        if rng.random() < 0.3:
+            degraded, clean = degraded[::-1], clean[::-1]
+        if rng.random() < 0.22:
+            degraded, clean = with_fog_bank(rng, degraded, clean)
+            degraded = record(rng, smear(rng, degraded))
+    if rng.random() < (0.3 if task == "haze" else 0.1):
+        degraded = degraded + 0.7 * rng.random() ** 1.5 * (clean - degraded)
+    return _recoloured(rng, (degraded, clean)) if task == "haze" else (degraded, clean)
+
+
 def _recoloured(rng: Random, pair: Pair) -> Pair:
     """Vary a real pair's tint and exposure.
 
@@ -84,7 +115,7 @@ def _recoloured(rng: Random, pair: Pair) -> Pair:
     """
     balance = np.exp(rng.normal(0, 0.035, 3) + rng.normal(0, 0.08))
     mix = np.diag(balance)
-    if rng.random() < 0.25:
+    if rng.random() < 0.2:
         mix = mix[rng.permutation(3)]
     if rng.random() < 0.3:
         mix += rng.uniform(0, 0.6) * (mix.mean(0) - mix)
@@ -92,6 +123,20 @@ def _recoloured(rng: Random, pair: Pair) -> Pair:
         np.minimum(cv2.transform(picture, mix), 1, dtype=np.float32) for picture in pair
     )
     return degraded, clean
+
+
+def _in_rare_light(rng: Random, picture: Picture) -> Picture:
+    """Make a scene pale as snow, or red as a sunset. Both can pass for haze."""
+    if rng.random() < 0.55:
+        saturation = rng.uniform(0.2, 1)
+        mix = saturation * np.eye(3) + (1 - saturation) / 3
+        # Its shadows stay deep, as they do not in haze.
+        deep = cv2.transform(_with_true_blacks(picture), mix).clip(0, 1) ** 1.8
+        return lifted(deep, rng.uniform(4, 16)) * rng.uniform(0.8, 1)
+    warmth = rng.uniform(0.2, 0.7)
+    # With red and blue swapped, a blue sky glows.
+    mix = np.diag([1, 1 - 0.5 * warmth, 1 - warmth])[:, [2, 1, 0]]
+    return np.asarray(cv2.transform(picture ** rng.uniform(1, 1.8), mix))
 
 
 def _with_true_blacks(picture: Picture) -> Picture:

@@ -1,15 +1,20 @@
 """Synthetic haze: the scattering model `O = t * B + (1 - t) * A`, in many weathers."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 
 from unmurk.training.scenes import (
     Picture,
     Random,
+    half_grey,
+    lifted,
     random_depth,
     resized,
     smooth_noise,
     snap_to_edges,
+    spread_over,
 )
 
 # Below this transmission nothing can be recovered. Targets keep the haze that lies
@@ -23,10 +28,10 @@ def add_haze(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Pic
     `layout` is the picture's `Photo.layout`, at any size.
     """
     height, width = clean.shape[:2]
-    small = max(1, height // 2), max(1, width // 2)
-    grey = cv2.cvtColor(resized(clean, *small), cv2.COLOR_RGB2GRAY).astype(np.float32)
+    grey, full = half_grey(clean), partial(spread_over, clean)
+    small = grey.shape[0], grey.shape[1]
     layout = resized(layout, *small)
-    weather = rng.choice(["veil", "fog", "smoke"], p=[0.42, 0.42, 0.16])
+    weather = rng.choice(["veil", "fog", "smoke"], p=[0.44, 0.46, 0.1])
     sky = snap_to_edges(layout[..., 0], grey, 3)
     sky = np.clip(1.3 * sky - 0.15, 0, 1)
 
@@ -40,16 +45,13 @@ def add_haze(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Pic
             near = far * rng.uniform(0.35, 0.95)
             depth = np.maximum(depth, sky * rng.uniform(0, 0.8))
         else:
-            far = rng.uniform(0.7, 3.4)
+            far = rng.uniform(0.6, 3.4)
             near = far * 0.6 * rng.random() ** 2
             depth = np.maximum(depth, sky)
         thickness = near + (far - near) * depth
         if rng.random() < (0.4 if weather == "fog" else 0.08):
             thickness *= 1 - _foreground(rng, layout, grey) * (1 - sky)
     transmission = np.exp(-np.maximum(thickness, 0)).astype(np.float32)
-
-    def full(field: Picture) -> Picture:
-        return cv2.merge([resized(field, height, width)] * 3).astype(np.float32)
 
     airlight = _airlight(rng, height, width, plain=weather == "veil")
     # Dull haze goes with a dull scene, but less so, or results turn gloomy.
@@ -101,22 +103,18 @@ def with_fog_bank(
 
 def reachable_target(hazy: Picture, clean: Picture) -> Picture:
     """Return a real pair's target, with the haze left where it hides everything."""
-    height, width = hazy.shape[:2]
-    small = max(1, height // 2), max(1, width // 2)
 
     def mean(values: Picture) -> Picture:
         return cv2.blur(cv2.blur(values, (9, 9)), (9, 9))
 
-    greys = (resized(picture[..., 1], *small) for picture in (hazy, clean))
+    greys = half_grey(hazy), half_grey(clean)
     seen, there = (grey - cv2.blur(grey, (7, 7)) for grey in greys)
     transmission = (mean(seen * there) + 2e-5) / (mean(there * there) + 2e-5)
     left = mean(np.clip(transmission / (0.5 * _FAINTEST), 0, 1))
     # Some sets' targets are far darker than their haze. Nobody wants such a result.
-    lift = np.clip(0.6 * hazy.mean() / (clean.mean() + 1e-3), 1, 2).item() ** 0.7
-    clean = clean * lift / (1 + (lift - 1) * clean)
-    kept: Picture = hazy + cv2.merge([resized(left, height, width)] * 3) * (
-        clean - hazy
-    )
+    lift = np.clip(0.48 * hazy.mean() / (clean.mean() + 1e-3), 1, 2).item() ** 0.7
+    clean = lifted(clean, lift) if lift > 1 else clean
+    kept: Picture = hazy + spread_over(hazy, left) * (clean - hazy)
     return kept
 
 
@@ -140,6 +138,8 @@ def _airlight(rng: Random, height: int, width: int, *, plain: bool) -> Picture:
         return np.full((height, width, 3), rng.uniform(0.78, 1), np.float32)
     brightness = 1 - 0.65 * rng.random() ** 1.7
     blueness = rng.normal(0.005, 0.045) if rng.random() < 0.75 else rng.uniform(0, 0.22)
+    if rng.random() < 0.06:
+        blueness = -rng.uniform(0.08, 0.3)  # Dust, or a low sun.
     tint = 1 + blueness * np.array([-1, -0.1, 1]) + rng.normal(0, 0.014, 3)
     unevenness = rng.normal(0, rng.uniform(0, 0.05), (2, 3, 1))
     if rng.random() < 0.4:

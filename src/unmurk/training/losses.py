@@ -14,6 +14,7 @@ from unmurk.correction.resample import blur, halved, resize, shrink, size_of
 
 # SSIM hardly sees a wrong brightness. At equal weights, results drift darker.
 _NORM_WEIGHT = 5
+_UNSEEN_NOISE = 0.004
 
 
 def charbonnier(result: Tensor, target: Tensor, epsilon: float = 1e-3) -> Tensor:
@@ -27,22 +28,27 @@ def charbonnier(result: Tensor, target: Tensor, epsilon: float = 1e-3) -> Tensor
     return (torch.dot(difference, slope) + floor) / len(difference)
 
 
-def blemishes(result: Tensor, target: Tensor) -> Tensor:
-    """Weigh what the eye minds more than PSNR does: false tints, and blotchy skies."""
+def blemishes(result: Tensor, target: Tensor, gain: Tensor | None = None) -> Tensor:
+    """Weigh what the eye minds more than PSNR does: false tints, and blotchy skies.
+
+    Where the target is smooth, a `gain` on detail has only noise and compression blocks
+    to amplify, in a picture of full size if not in this one.
+    """
     fine = halved(halved(size_of(target)))
     error = functional.avg_pool2d(result - target, 4, ceil_mode=True)
     broad = functional.avg_pool2d(error, 8, ceil_mode=True)
     grey = shrink(target, fine).mean(1, keepdim=True)
     smoothness = torch.exp(-blur((grey - blur(grey)).abs()) / 0.004)
     blotches = smoothness * (error - resize(broad, fine))
-    return (
-        8 * blotches.abs().mean() + (error - error.mean(1, keepdim=True)).abs().mean()
-    )
+    loss = 8 * blotches.abs().mean() + (error - error.mean(1, True)).abs().mean()
+    if gain is None:
+        return loss
+    return loss + _UNSEEN_NOISE * (smoothness * (resize(gain, fine) - 1).relu()).mean()
 
 
 def ssim_loss(result: Tensor, target: Tensor) -> Tensor:
     """Return 1 - SSIM, with the Gaussian window set down at every third pixel."""
-    rows, columns = (_windows(side).to(result) for side in size_of(result))
+    rows, columns = (_windows(side, result.device) for side in size_of(result))
 
     def mean(values: Tensor) -> Tensor:
         return (values @ columns.T).transpose(2, 3) @ rows.T
@@ -56,11 +62,11 @@ def ssim_loss(result: Tensor, target: Tensor) -> Tensor:
 
 
 @cache
-def _windows(side: int) -> Tensor:
+def _windows(side: int, device: torch.device) -> Tensor:
     centres = torch.arange(min(1, side - 1), side, 3)
     weights = torch.exp(-((torch.arange(side) - centres[:, None]) ** 2) / (2 * 1.5**2))
     weights[weights < 1e-3] = 0
-    return weights / weights.sum(1, keepdim=True)
+    return (weights / weights.sum(1, keepdim=True)).to(device)
 
 
 def supervised(result: Tensor, target: Tensor) -> Tensor:

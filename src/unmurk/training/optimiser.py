@@ -5,45 +5,61 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+_KERNEL_DECAY = 0.05
+
 
 class Optimiser:
-    """Orthogonalised updates get a small network much further in a CPU's hour."""
+    """Orthogonalised updates get a small network much further in the same steps.
 
-    def __init__(self, model: nn.Module) -> None:
-        trainable = [p for p in model.parameters() if p.requires_grad]
+    A step never waits for its device, and reads its rate from there, so that a CUDA
+    graph can hold it.
+    """
+
+    def __init__(self, trainable: list[nn.Parameter]) -> None:
         self._trainable = trainable
-        self._kernels = [p for p in trainable if _is_hidden_kernel(p)]
-        # Muon takes only matrices. These are views, so its steps change the model.
-        self._matrices = [_as_matrix(kernel.detach()) for kernel in self._kernels]
-        rest = [p for p in trainable if not _is_hidden_kernel(p)]
-        self._parts: list[torch.optim.Optimizer] = [
-            torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=1e-4, fused=True)
-        ]
-        if self._matrices:
-            muon = torch.optim.Muon(
-                self._matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"
-            )
-            self._parts.append(muon)
+        self._kernels = [p for p in self._trainable if _is_hidden_kernel(p)]
+        self.rate = self._trainable[0].new_zeros(())
+        self._adam = torch.optim.AdamW(
+            [p for p in self._trainable if not _is_hidden_kernel(p)],
+            self.rate,
+            betas=(0.9, 0.99),
+            weight_decay=1e-4,
+            fused=True,
+            capturable=self.rate.is_cuda,
+        )
+        # Muon takes only matrices, and its rate only from the host. With a rate and a
+        # decay of 1, it overwrites these with the bare updates.
+        self._updates = [torch.zeros_like(_as_matrix(p)) for p in self._kernels]
+        self._muon = torch.optim.Muon(
+            [{"params": self._updates}], 1.0, 1.0, adjust_lr_fn="match_rms_adamw"
+        )
 
-    def step(self, loss: Tensor, learning_rate: float) -> None:
+    def step(self, loss: Tensor) -> None:
         for parameter in self._trainable:
             parameter.grad = None
         torch.autograd.backward(loss)
-        if not nn.utils.clip_grad_norm_(self._trainable, 1.0).isfinite():
-            return
-        for kernel, matrix in zip(self._kernels, self._matrices, strict=True):
-            gradient = kernel.grad
-            matrix.grad = None if gradient is None else _as_matrix(gradient)
-        for part in self._parts:
-            part.param_groups[0]["lr"] = learning_rate
-            part.step()
+        nn.utils.clip_grad_norm_(self._trainable, 1.0)
+        with torch.no_grad():
+            for parameter in self._trainable:
+                if parameter.grad is not None:
+                    parameter.grad.nan_to_num_(0, 0, 0)
+            for kernel, update in zip(self._kernels, self._updates, strict=True):
+                update.grad = None if kernel.grad is None else _as_matrix(kernel.grad)
+            self._adam.step()
+            self._muon.step()  # type: ignore[no-untyped-call]
+            for kernel, update in zip(self._kernels, self._updates, strict=True):
+                if update.grad is not None:
+                    matrix = _as_matrix(kernel)
+                    matrix.addcmul_(update.sub(matrix, alpha=_KERNEL_DECAY), self.rate)
 
     def state(self) -> list[dict[str, Any]]:
-        return [part.state_dict() for part in self._parts]
+        return [self._adam.state_dict(), self._muon.state_dict()]
 
     def restore(self, state: list[dict[str, Any]]) -> None:
-        for part, saved in zip(self._parts, state, strict=True):
-            part.load_state_dict(saved)
+        for part, saved in zip((self._adam, self._muon), state, strict=False):
+            # The groups hold this run's rate, and settings that depend on the device.
+            part.load_state_dict(part.state_dict() | {"state": saved["state"]})
+        self._adam.param_groups[0]["lr"] = self.rate
 
 
 def _is_hidden_kernel(parameter: Tensor) -> bool:
@@ -52,4 +68,4 @@ def _is_hidden_kernel(parameter: Tensor) -> bool:
 
 def _as_matrix(kernel: Tensor) -> Tensor:
     """View a channels-last kernel as a matrix with a row per output channel."""
-    return kernel.permute(0, 2, 3, 1).view(len(kernel), -1)
+    return kernel.detach().permute(0, 2, 3, 1).view(len(kernel), -1)

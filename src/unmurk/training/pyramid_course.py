@@ -1,62 +1,76 @@
 """How the pyramid dehazer is trained."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from unmurk.correction.resample import Size, guide_size, shrink, size_of
 from unmurk.models.pyramid import PyramidNet
-from unmurk.training.data import as_batch
+from unmurk.training.course import Batch, Course, Exercise, perhaps_mirrored
+from unmurk.training.data import Library
 from unmurk.training.examples import example
 from unmurk.training.held_out import held_out_scores
-from unmurk.training.loop import Course, Schedule
 from unmurk.training.losses import blemishes, charbonnier, tucker_penalty
 from unmurk.training.scenes import Random
+from unmurk.training.views import Framing, Pair, packed
 
-# Height, width and batch size. The sides halve to odd and even lengths in many ways,
-# or the networks would misjudge the borders of pictures with other sizes.
-_GUIDES = [
-    (160, 192, 8),
-    (150, 202, 8),
-    (138, 228, 8),
-    (204, 154, 8),
-    (166, 182, 8),
-    (148, 210, 8),
-    (216, 344, 4),
-    (250, 300, 4),
-]
+# The sides halve to odd and even lengths in many ways, or the networks would misjudge
+# the borders of other sizes. Small guides teach more for their cost, and the large ones
+# are those met in use.
+_SMALL_GUIDES = [(160, 208), (150, 202), (138, 244), (212, 154)]
+_LARGE_GUIDES = [(216, 384), (249, 332), (235, 353), (306, 262)]
+_PICTURE_SCALE = 1.3
 
 
-def random_sizes(rng: Random) -> tuple[Size, Size, int]:
-    """Return a picture size, its guide's and a batch size.
+def random_framing(rng: Random, count: int) -> tuple[Framing, int]:
+    """Return a picture size, and how many such cost as much as `count` small ones."""
+    is_large = rng.random() < 0.55
+    height, width = (_LARGE_GUIDES if is_large else _SMALL_GUIDES)[rng.integers(4)]
+    size = round(height * _PICTURE_SCALE), round(width * _PICTURE_SCALE)
+    return Framing(size), max(1, count // 2) if is_large else count
 
-    Small pictures teach more for their cost. Some have the size met in use.
-    """
-    height, width, count = _GUIDES[rng.integers(len(_GUIDES))]
-    return (height * 3 // 2, width * 3 // 2), (height, width), count
+
+def guide_of(pictures: Tensor) -> Size:
+    height, width = size_of(pictures)
+    return round(height / _PICTURE_SCALE), round(width / _PICTURE_SCALE)
 
 
 class PyramidCourse(Course[PyramidNet]):
-    tucker_weight = 0.05
+    # A decomposition is slow, and leaves a GPU waiting, so few steps have one.
+    tucker_share = 1 / 64
 
-    def loss(self, schedule: Schedule, step: int) -> Tensor:
-        rng = schedule.random(step)
-        size, small, count = random_sizes(rng)
-        tasks = ["clean" if n < 0.14 else "haze" for n in rng.random(count)]
-        pairs = [example(rng, self.library, task, size) for task in tasks]
-        hazy, clean = (as_batch(side, self.device) for side in zip(*pairs, strict=True))
-        guide = shrink(hazy, small)
+    @staticmethod
+    def batch(library: Library, rng: Random, count: int) -> Batch:
+        framing, count = random_framing(rng, count)
+
+        def pair(chance: float) -> Pair:
+            if chance < 0.02:  # Night is not haze, and is left as it is.
+                dark, _ = example(rng, library, "low-light", framing)
+                return dark, dark
+            return example(rng, library, "clean" if chance < 0.15 else "haze", framing)
+
+        pairs = map(pair, rng.random(count))
+        return [packed(side) for side in zip(*pairs, strict=True)]
+
+    def exercise(self, batch: Batch, rng: Random, is_late: bool) -> Exercise:
+        pictures = perhaps_mirrored(rng, batch)
+        with_tucker = rng.random() < self.tucker_share
+        return Exercise(pictures, (with_tucker,), needs_cpu=with_tucker)
+
+    def loss(self, tensors: Batch, *settings: Any) -> Tensor:
+        (hazy, clean), (with_tucker,) = tensors, settings
+        guide = shrink(hazy, guide_of(hazy))
         with self.autocast():
             branches = self.model.forward(guide)
         # The loss is taken above the guide's size, through the correction that ships.
         # Otherwise K would learn to paint single pixels, which goes wrong at 4K.
         result = branches.correction.apply(hazy)
-        loss = charbonnier(result, clean) + blemishes(result, clean)
-        # A decomposition costs as much as a picture does, so few get one.
-        if self.tucker_weight and rng.random() < 0.25:
+        loss = charbonnier(result, clean) + blemishes(result, clean, branches.attention)
+        if with_tucker:
             change = branches.restored_base[-1] - branches.base[-1]
             attention = shrink(branches.attention[-1].log(), size_of(change))
-            field = torch.cat([change, attention / 4])
-            loss = loss + self.tucker_weight * tucker_penalty(field)
+            loss = loss + 0.5 * tucker_penalty(torch.cat([change, attention / 4]))
         return loss
 
     def scores(self, model: PyramidNet) -> dict[str, float]:

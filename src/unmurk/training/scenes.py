@@ -24,6 +24,10 @@ class Photo:
     pixels: Bytes
 
     @cached_property
+    def has_sky(self) -> bool:
+        return bool(self.layout[..., 0].mean() > 0.05)
+
+    @cached_property
     def layout(self) -> Picture:
         """A small map of three channels: sky, object footing and object identity.
 
@@ -59,6 +63,22 @@ def _sky(small: NDArray[Any]) -> NDArray[Any]:
 
 def resized(picture: NDArray[Any], height: int, width: int) -> Picture:
     return np.asarray(cv2.resize(picture, (width, height)), np.float32)
+
+
+def half_grey(picture: Picture) -> Picture:
+    """Return the picture in grey, at the size that weather is made at."""
+    small = resized(picture, *(max(1, side // 2) for side in picture.shape[:2]))
+    return np.asarray(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), np.float32)
+
+
+def spread_over(picture: Picture, field: Picture) -> Picture:
+    """Enlarge a field of one channel to a picture's size and channels."""
+    return np.asarray(cv2.merge([resized(field, *picture.shape[:2])] * 3), np.float32)
+
+
+def lifted(picture: Picture, lift: float) -> Picture:
+    """Brighten the shadows `lift` times, and leave black and white as they are."""
+    return picture * lift / (1 + (lift - 1) * picture)
 
 
 def smooth_noise(rng: Random, height: int, width: int, cells: int) -> Picture:
