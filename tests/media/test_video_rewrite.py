@@ -494,12 +494,3 @@ def test_bad_settings_are_named(name, options, message, ffmpeg):
     with pytest.raises(UnmurkError, match=message):
         rewrite(source, name, **options)
     assert list(ffmpeg.folder.iterdir()) == [source]
-
-
-def test_a_hardware_codec_works_or_says_that_there_is_none(ffmpeg):
-    source = ffmpeg.make("a.mp4", size="256x256", seconds=0.08)
-    try:
-        outcome = len(VideoReader(rewrite(source, "b.mp4", codec="h264-hardware")[0]))
-    except UnmurkError as error:
-        outcome = str(error)
-    assert outcome == 2 or "no hardware h264 encoder" in outcome

@@ -37,6 +37,7 @@ _HARDWARE = ("videotoolbox", "nvenc", "qsv", "amf")
 # The encoders' own speed scales, from the fastest preset to the slowest.
 _AV1_SPEEDS = (12, 11, 10, 9, 8, 7, 6, 4, 2)
 _VP9_SPEEDS = (8, 7, 6, 5, 4, 3, 2, 1, 0)
+_NVENC_SPEEDS = (1, 2, 3, 3, 4, 4, 5, 6, 7)
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,10 @@ class Settings:
     def family(self) -> str | None:
         return self.codec and self.codec.removesuffix("-hardware")
 
+    @property
+    def wants_hardware(self) -> bool:
+        return self.codec != self.family
+
 
 @dataclass(frozen=True)
 class Encoder:
@@ -81,6 +86,8 @@ class Encoder:
     library: str
     layout: PixelFormat
     options: dict[str, str]
+    # Hardware was asked for, and none opened.
+    is_stand_in: bool = False
 
     @property
     def is_hardware(self) -> bool:
@@ -124,15 +131,17 @@ def choose_encoder(
     fitted = {codec: _fit_layout(codec, wanted, shape, container) for codec in codecs}
     codec = min(fitted, key=lambda name: _losses(wanted, fitted[name]))
     crf = _checked_crf(codec, settings.crf)
-    if settings.codec != settings.family:
-        return _hardware_encoder(path, codec, wanted, shape, crf)
     speed = PRESETS.index(settings.preset or _DEFAULT_PRESET)
+    if settings.wants_hardware and (
+        hardware := _hardware_encoder(codec, wanted, shape, crf, speed)
+    ):
+        return hardware
     layout = fitted[codec]
     options = _options(codec, layout, shape, crf, speed)
     if shape[0] * shape[1] > _LARGE_PIXELS:
         for key, value in _SHORT_LOOKAHEAD.get(codec, {}).items():
             options[key] = f"{options[key]}:{value}" if key in options else value
-    return Encoder(codec, _LIBRARIES[codec], layout, options)
+    return Encoder(codec, _LIBRARIES[codec], layout, options, settings.wants_hardware)
 
 
 def _fit_layout(
@@ -233,13 +242,17 @@ def _options(
 
 
 def _hardware_encoder(
-    path: Path, codec: str, wanted: PixelFormat, shape: tuple[int, ...], crf: int
-) -> Encoder:
+    codec: str, wanted: PixelFormat, shape: tuple[int, ...], crf: int, speed: int
+) -> Encoder | None:
     bits = 10 if wanted.bits > 8 and codec != "h264" else 8
     layout = PixelFormat("yuv", bits, (2, 2))
     options = {
         "videotoolbox": {"flags": "+qscale", "global_quality": str((95 - crf) * 118)},
-        "nvenc": {"rc": "vbr", "cq": str(max(crf, 1))},
+        "nvenc": {
+            "rc": "vbr",
+            "cq": str(max(crf, 1)),
+            "preset": f"p{_NVENC_SPEEDS[speed]}",
+        },
         "qsv": {"global_quality": str(max(crf, 1))},
         "amf": {"rc": "cqp", "qp_i": str(crf), "qp_p": str(crf)},
     }
@@ -247,10 +260,7 @@ def _hardware_encoder(
         encoder = Encoder(codec, f"{codec}_{maker}", layout, options[maker])
         if _opens(encoder, shape):
             return encoder
-    raise UnmurkError(
-        f"{path}: no hardware {codec} encoder on this computer takes "
-        f"{shape[1]}x{shape[0]} video; use the codec {codec}"
-    )
+    return None
 
 
 def _opens(encoder: Encoder, shape: tuple[int, ...]) -> bool:
@@ -261,7 +271,7 @@ def _opens(encoder: Encoder, shape: tuple[int, ...]) -> bool:
     assert isinstance(context, av.VideoCodecContext)
     context.height, context.width = shape
     context.pix_fmt, context.options = encoder.pix_fmt, dict(encoder.options)
-    context.framerate = Fraction(30)
+    context.framerate, context.time_base = Fraction(30), Fraction(1, 30)
     try:
         context.open()
     except av.FFmpegError:

@@ -263,6 +263,11 @@ class VideoTrack:
     def _note_losses(self) -> None:
         codec, origin = self._encoder.codec, origin_of(self._first)
         self._note_transparency(self._first)
+        if self._encoder.is_stand_in:
+            self._note(
+                f"no hardware {codec} encoder on this computer takes "
+                f"{self._shape[1]}x{self._shape[0]} video: software encodes it"
+            )
         if self._stretch != 1:
             self._note(f"{codec} here has no pixel aspect: pixels are made square")
         if self._field_order and not self._keeps_fields():

@@ -12,15 +12,19 @@ from pathlib import Path
 from typing import NamedTuple, Self, TypeAlias
 
 import av
+import numpy as np
+from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 from av.stream import Discard, Disposition
 
 from unmurk.errors import UnmurkError
+from unmurk.frames import Frame
 from unmurk.media.clock import Clock
 from unmurk.media.describe import (
     ColourTags,
     Describer,
     MatrixName,
+    all_planes,
     orientation_of,
     pass_through,
 )
@@ -67,7 +71,7 @@ class Decoded(NamedTuple):
     picture: av.VideoFrame
 
 
-def open_input(path: Path) -> InputContainer:
+def open_input(path: Path, hardware: HWAccel | None = None) -> InputContainer:
     """Open a file in such a way that it cannot lead FFmpeg to any other."""
     try:
         container = av.open(
@@ -82,6 +86,7 @@ def open_input(path: Path) -> InputContainer:
                 "fflags": "-genpts",
             },
             metadata_errors="surrogateescape",
+            hwaccel=hardware,
         )
     except av.FFmpegError as error:
         cause = (
@@ -111,8 +116,10 @@ def has_running_clock(container: av.container.Container) -> bool:
 class VideoSource:
     """One position in a file's main video stream. For one thread at a time."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = check_input(path)
+    def __init__(
+        self, path: str | os.PathLike[str], hardware: HWAccel | None = None
+    ) -> None:
+        self.path, self._hardware = check_input(path), hardware
         self._open()
         self.codec: str = self.stream.codec_context.codec.canonical_name
         self.time_base = self.stream.time_base or 1 / _DEFAULT_RATE
@@ -150,6 +157,29 @@ class VideoSource:
         except av.FFmpegError:
             return False
         return True
+
+    def try_nvdec(self) -> bool:
+        """Decode on an NVIDIA GPU from now on, if that gives the same first frame.
+
+        It is not the default, because hardware hides the damage that software reports.
+        """
+        try:
+            only_hardware = HWAccel("cuda", allow_software_fallback=False)
+            with VideoSource(self.path, only_hardware) as trial:
+                found = trial._first_frame()
+            with VideoSource(self.path) as trial:
+                expected = trial._first_frame()
+        # No driver, no CUDA in this FFmpeg, or no hardware for this codec or format.
+        except (UnmurkError, av.FFmpegError, ValueError, RuntimeError):
+            return False
+        is_same = found.coding == expected.coding and all(
+            map(np.array_equal, all_planes(found), all_planes(expected))
+        )
+        if is_same:
+            # The format may still change on the way, to one that only software takes.
+            self._hardware = HWAccel("cuda", allow_software_fallback=True)
+            self.close()
+        return is_same
 
     def clock(self) -> Clock:
         return Clock(self.time_base, self.usual_duration)
@@ -248,6 +278,10 @@ class VideoSource:
     def no_frames(self) -> UnmurkError:
         return UnmurkError(f"{self.path}: the video has no frame that can be decoded")
 
+    def _first_frame(self) -> Frame:
+        picture = self.first_picture().picture
+        return self.describer(picture)(picture, 0, 0)
+
     def _counting_losses(self, packets: Iterable[VideoPacket]) -> Iterator[VideoPacket]:
         # A broadcast packet is also flagged at a harmless join. Loss leaves a gap too.
         recent: deque[tuple[bool, int | None]] = deque([(False, None)], maxlen=3)
@@ -259,7 +293,7 @@ class VideoSource:
             yield packet
 
     def _open(self) -> None:
-        self.container = open_input(self.path)
+        self.container = open_input(self.path, self._hardware)
         try:
             self.stream = self._main_stream()
         except UnmurkError:
@@ -282,7 +316,9 @@ class VideoSource:
         if not decoder.is_open:
             decoder.thread_type = threads
             pixels = self.stream.width * self.stream.height
-            decoder.thread_count = thread_limit(pixels) or _BUSY_THREADS
+            most = thread_limit(pixels) or _BUSY_THREADS
+            # Each thread would take one of the hardware's few surfaces.
+            decoder.thread_count = 2 if decoder.is_hwaccel else most
             decoder.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
         return decoder
 
