@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,21 +18,19 @@ from unmurk.correction.samples import (
     empty_like,
     to_device,
     to_numpy,
-    working_dtype,
 )
 from unmurk.correction.surfaces import PictureSurface
 from unmurk.correction.transfers import host_buffer, send, staged
 from unmurk.correction.workers import in_order
-from unmurk.engine.devices import is_out_of_memory
 from unmurk.engine.recording import (
     LANES,
     Lane,
     Recording,
     borrow,
-    free_memory,
     lane,
     shelve,
     suits_lanes,
+    unless_full,
 )
 from unmurk.pixels import Layout, Pixels, find_white_level, sample_of
 
@@ -48,15 +47,24 @@ def run_on_gpu(
 
     What the GPU has no memory for, the CPU does.
     """
-    try:
-        if _run_in_lanes(job, pictures, results, white, device):
-            return
-    except RuntimeError as error:
-        if not is_out_of_memory(error):
-            raise
-        free_memory()
+    if unless_full(lambda: _run_in_lanes(job, pictures, results, white, device)):
+        return
+
+    def run(picture: Samples, result: Any, where: torch.device) -> bool:
+        samples = to_device(picture, where)
+        if isinstance(samples, Tensor) and isinstance(result, Tensor):
+            job.run(PictureSurface(samples, white), result)
+            return True
+        out = empty_like(samples)
+        job.run(PictureSurface(samples, white), out)
+        result[...] = (
+            torch.as_tensor(out) if isinstance(result, Tensor) else to_numpy(out)
+        )
+        return True
+
     for index in np.ndindex(pictures.shape[:-3]):
-        _run_or_fall_back(job, pictures[index], results[index], white, device)
+        if not unless_full(partial(run, pictures[index], results[index], device)):
+            run(to_numpy(pictures[index]), results[index], torch.device("cpu"))
 
 
 def white_level_of(image: Tensor) -> float:
@@ -78,28 +86,6 @@ def white_level_of(image: Tensor) -> float:
     )
     is_settled = alone == mixed and np.isfinite(peak)
     return alone if is_settled else find_white_level(to_numpy(sample))
-
-
-def _run_or_fall_back(
-    job: Job, picture: Samples, result: Any, white: float, device: torch.device
-) -> None:
-    try:
-        samples = to_device(picture, device)
-        out = result if isinstance(result, Tensor) else empty_like(samples)
-        job.run(PictureSurface(samples, white), out)
-        if out is not result:
-            result[...] = to_numpy(out)
-        return
-    except RuntimeError as error:
-        if not is_out_of_memory(error):
-            raise
-    samples = out = None
-    free_memory()
-    array = to_numpy(picture)
-    array = array.astype(working_dtype(array.dtype), copy=False)
-    out = empty_like(array)
-    job.run(PictureSurface(array, white), out)
-    result[...] = torch.from_numpy(out) if isinstance(result, Tensor) else out
 
 
 def _run_in_lanes(

@@ -6,7 +6,7 @@ launch one. On other devices the same calls simply do the work.
 
 import logging
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
@@ -18,7 +18,7 @@ from torch import Tensor
 from unmurk.correction.fused import fused_kernels
 from unmurk.correction.samples import Samples
 from unmurk.correction.transfers import travelling_dtype
-from unmurk.engine.devices import memory_of
+from unmurk.engine.devices import is_out_of_memory, memory_of
 
 T = TypeVar("T")
 
@@ -76,7 +76,9 @@ class Lane:
                 work()  # cuDNN and cuBLAS set up each thread and stream on first use.
             finally:
                 self._studio.synchronize()
-            graph.capture_begin(capture_error_mode="thread_local")
+            # Torch keeps tensors from here, for the caller's own graphs too.
+            with torch.inference_mode(False):
+                graph.capture_begin(capture_error_mode="thread_local")
             try:
                 return graph, work()
             finally:
@@ -147,11 +149,11 @@ class Recording(Generic[T]):
             logging.getLogger("unmurk").info("no CUDA graph: %r", error)
 
 
-_shelf: list[tuple[Hashable, Any]] = []
+_shelf: list[tuple[object, Any]] = []
 _shelf_lock = threading.Lock()
 
 
-def borrow(key: Hashable, make: Callable[[], T]) -> T:
+def borrow(key: object, make: Callable[[], T]) -> T:
     """Take something that was shelved under this key, such as buffers, or make it."""
     with _shelf_lock:
         for place in reversed(range(len(_shelf))):
@@ -160,7 +162,7 @@ def borrow(key: Hashable, make: Callable[[], T]) -> T:
     return make()
 
 
-def shelve(key: Hashable, item: object) -> None:
+def shelve(key: object, item: object) -> None:
     with _shelf_lock:
         _shelf.append((key, item))
         del _shelf[:-_MOST_IDLE]
@@ -174,7 +176,18 @@ def free_memory() -> None:
         torch.cuda.empty_cache()
 
 
-def replayed(key: Hashable, work: Callable[..., T], *small: Tensor) -> T:
+def unless_full(work: Callable[[], T]) -> T | None:
+    """Return the work's result, or None if the GPU had no memory for it."""
+    try:
+        return work()
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+    free_memory()  # Only now has the traceback let go of the work's tensors.
+    return None
+
+
+def replayed(key: object, work: Callable[..., T], *small: Tensor) -> T:
     """Return `work(*small)`, from a recording if there is one.
 
     `key` must hold all else that the result depends on, and so keep it alive. The
