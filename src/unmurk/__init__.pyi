@@ -6,7 +6,7 @@ from .engine.explaining import explain_restore as explain_restore
 from .engine.live import LiveVideo as LiveVideo
 from .engine.restoring import restore as restore
 from .engine.video import dehaze_video as dehaze_video
-from .engine.video import restore_video as restore_video
+from .engine.video_restoring import restore_video as restore_video
 from .errors import UnmurkError as UnmurkError
 from .media.reader import VideoReader as VideoReader
 from .media.writer import VideoWriter as VideoWriter

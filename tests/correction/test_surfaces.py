@@ -45,7 +45,7 @@ def test_the_torch_form_gives_the_kernels_planes(hazy, as_frame, monkeypatch, co
 
     for ours, theirs in zip(dehazed(frame).planes, fused.planes, strict=True):
         assert ours.dtype == theirs.dtype
-        assert np.abs(ours.astype(int) - theirs).max() <= 1
+        assert np.abs(ours.astype(int) - theirs).max() <= 2 ** (coding.bits - 8)
 
 
 def test_the_decoders_planes_are_never_written_to(hazy, as_frame):

@@ -4,21 +4,18 @@ NumPy arrays go through the fused CPU kernels. Tensors stay on their device, and
 through its fused kernels or else the torch form.
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 from torch import Tensor
 
-from unmurk.correction import kernels
-from unmurk.correction.field import Correction
+from unmurk.correction import full_size
+from unmurk.correction.field import Correction, mix_channels
 from unmurk.correction.fused import fused_kernels
 from unmurk.correction.resample import Size, shrink
 from unmurk.correction.transfers import download, upload
-from unmurk.correction.workers import in_bands
 
 Samples = NDArray[Any] | Tensor
 
@@ -49,56 +46,58 @@ def to_numpy(samples: Samples) -> NDArray[Any]:
     return download(known)
 
 
+def holds_floats(samples: Samples) -> bool:
+    if isinstance(samples, Tensor):
+        return samples.is_floating_point()
+    return samples.dtype.kind == "f"
+
+
 def empty_like(samples: Samples) -> Any:
     if isinstance(samples, Tensor):
         return samples.new_empty(samples.shape)
     return np.empty(samples.shape, samples.dtype)
 
 
-def shrink_samples(samples: Samples, size: Size) -> Tensor:
-    """Return (1, C, h, w) area means, in the samples' own units."""
-    if isinstance(samples, Tensor):
-        if fused := fused_kernels(samples.device, samples.dtype):
-            return fused.shrink(samples, size)
-        return shrink(as_batch(samples), size)
-    height, width, channels = samples.shape
-    small = np.empty((channels, *size), np.float32)
-    work = partial(
-        kernels.shrink_rows, *_readable(samples), height, width, (0,) * channels, small
-    )
-    in_bands(work, size[0], samples.size)
-    return torch.from_numpy(small)[None]
+def shrink_samples(samples: Samples, size: Size, scale: float = 1) -> Tensor:
+    """Return (1, C, h, w) area means, in the samples' own units times `scale`."""
+    if not isinstance(samples, Tensor):
+        return torch.from_numpy(full_size.shrink(samples, size, scale)[None])
+    fused = fused_kernels(samples.device, samples.dtype)
+    small = fused.shrink(samples, size) if fused else shrink(as_batch(samples), size)
+    return small if scale == 1 else small * scale
 
 
 def correct_samples(
-    samples: Samples, correction: Correction, black: float, white: float, out: Any
+    samples: Samples,
+    correction: Correction,
+    black: float,
+    white: float,
+    out: Any,
+    mixing: NDArray[Any] | None = None,
 ) -> None:
     """Write the corrected samples to `out`, which has their shape, dtype and kind.
 
     Results are clipped to black and white, or to the sample itself where that lies
-    beyond them: legal overshoots survive, and none is made.
+    beyond them: legal overshoots survive, and none is made. `mixing` is a matrix that
+    makes the offset's channels into the samples'. Those it has no row for pass through.
     """
-    if isinstance(samples, Tensor):
-        if fused := fused_kernels(samples.device, samples.dtype):
-            fused.correct(samples, correction, black, white, out)
-        else:
-            batch = as_batch(samples)
-            store(clip_like(correction.apply(batch), batch, black, white), out)
+    channels = samples.shape[2]
+    if not isinstance(samples, Tensor):
+        mixing = np.eye(channels) if mixing is None else mixing
+        full_size.correct(samples, correction, mixing, black, white, out)
         return
-    height, width, channels = samples.shape
-    rounding = 0.0 if samples.dtype.kind == "f" else 0.5
-    work = partial(
-        kernels.correct_rows,
-        *_readable(samples),
-        *_flat(out),
-        height,
-        width,
-        (0,) * channels,
-        correction.gain[0, 0].contiguous().numpy(),
-        correction.offset[0].contiguous().numpy(),
-        (float(black), float(white), rounding),
-    )
-    in_bands(work, height, samples.size)
+    if mixing is not None:
+        padded = np.pad(mixing, ((0, channels - len(mixing)), (0, 0)))
+        correction = Correction(
+            correction.gain, mix_channels(padded, correction.offset)
+        )
+    if fused := fused_kernels(samples.device, samples.dtype):
+        fused.correct(samples, correction, black, white, out)
+    else:
+        batch = as_batch(samples)
+        store(clip_like(correction.apply(batch), batch, black, white), out)
+    if mixing is not None:
+        out[..., len(mixing) :] = samples[..., len(mixing) :]
 
 
 def as_batch(samples: Samples) -> Tensor:
@@ -116,23 +115,5 @@ def clip_like(result: Tensor, source: Tensor, black: float, white: float) -> Ten
 
 def store(batch: Tensor, out: Any) -> None:
     """Write a (1, C, H, W) result to (H, W, C) samples, rounding for integers."""
-    is_tensor = isinstance(out, Tensor)
-    is_float = out.is_floating_point() if is_tensor else out.dtype.kind == "f"
-    values = (batch if is_float else batch.round())[0].permute(1, 2, 0)
-    out[...] = values.to(out.dtype) if is_tensor else values.numpy()
-
-
-def _flat(array: NDArray[Any]) -> tuple[NDArray[Any], int]:
-    """View an array whose rows are contiguous as a flat buffer and a row stride."""
-    stride = array.strides[0] // array.itemsize
-    length = (len(array) - 1) * stride + array[0].size
-    return as_strided(array, (length,), (array.itemsize,)), stride
-
-
-def _readable(array: NDArray[Any]) -> tuple[NDArray[Any], int]:
-    has_plain_rows = array[0].flags.c_contiguous and array.strides[0] >= 0
-    if not (has_plain_rows and array.flags.aligned):
-        array = array.copy(order="C")
-    flat, stride = _flat(array)
-    flat.flags.writeable = False  # One compiled kernel then serves both kinds.
-    return flat, stride
+    values = (batch if holds_floats(out) else batch.round())[0].permute(1, 2, 0)
+    out[...] = values.to(out.dtype) if isinstance(out, Tensor) else values.numpy()

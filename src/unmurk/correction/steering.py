@@ -77,17 +77,18 @@ class Steering:
             self.floor + share * (other.floor - self.floor),
         )
 
-    def steer(self, correction: Correction, guide: Tensor) -> Correction:
-        """Return a frame's correction, changed as the keyframe's was."""
-        result = correction.apply(guide)
+    def steer(self, correction: Correction | None, guide: Tensor) -> Correction:
+        """Return a frame's correction, if any, changed as the keyframe's was."""
+        result = correction.apply(guide) if correction else guide
         plain = result.clamp(0, 1)
         by_place = torch.from_numpy(self.by_place).permute(2, 0, 1)[None].contiguous()
         logs = _look_up(self.by_tone, plain) + resize(
             by_place.to(guide), size_of(guide)
         )
         ratios = logs.exp()
-        result += (plain + self.floor) * (ratios[:, :3] - 1)
-        return Correction.through(guide, result, correction.gain * ratios[:, 3:])
+        result = torch.addcmul(result, plain + self.floor, ratios[:, :3] - 1)
+        gain = correction.gain * ratios[:, 3:] if correction else ratios[:, 3:]
+        return Correction.through(guide, result, gain)
 
 
 def _tones(picture: Tensor) -> Tensor:

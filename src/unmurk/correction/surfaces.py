@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from unmurk.correction import hdr
@@ -26,6 +27,7 @@ from unmurk.correction.samples import (
     Samples,
     correct_samples,
     empty_like,
+    holds_floats,
     shrink_samples,
     to_device,
     to_numpy,
@@ -48,7 +50,7 @@ class PictureSurface:
         self.samples = samples
         self.white = white
         self.colours = 3 if samples.shape[2] >= 3 else 1
-        self._is_finite = region is not None
+        self._is_finite = region is not None or not holds_floats(samples)
         self.region = region or picture_region(samples[..., : self.colours], 0, white)
         self.inside = samples[self.region]
         self.guide = self.view(GUIDE_PIXELS)
@@ -56,10 +58,10 @@ class PictureSurface:
     def view(self, pixels: int) -> Tensor:
         """Return the picture as the guide is, but with up to this many pixels."""
         size = guide_size(*_region_size(self.region), pixels)
-        small = shrink_samples(self.inside, size)[:, : self.colours]
+        small = shrink_samples(self.inside, size, 1 / self.white)[:, : self.colours]
         if not (self._is_finite or small.sum().isfinite()):
-            small = self._shrink_around_holes(size)
-        return (small / self.white).clamp_(0, 1).expand(1, 3, *size).contiguous()
+            small = self._shrink_around_holes(size) / self.white
+        return small.clamp_(0, 1).expand(1, 3, *size).contiguous()
 
     def _shrink_around_holes(self, size: Size) -> Tensor:
         """Shrink a picture that has NaN or infinity in it, from its other pixels."""
@@ -75,13 +77,10 @@ class PictureSurface:
 
     def correct(self, correction: Correction, out: Any) -> None:
         """Write the corrected picture to `out`, of its shape, dtype and kind."""
-        channels = self.samples.shape[2]
-        matrix = np.zeros((channels, 3))
-        matrix[: self.colours] = np.eye(3) if self.colours == 3 else LUMA
+        mixing = self.white * (np.eye(3) if self.colours == 3 else LUMA)
         offset = limit_tint(correction.offset, tint_allowed(self.guide))
-        coded = Correction(correction.gain, mix_channels(matrix * self.white, offset))
-        _correct_inside(self.samples, self.region, coded, (0, self.white), out)
-        out[..., self.colours :] = self.samples[..., self.colours :]
+        tinted = Correction(correction.gain, offset)
+        _correct_inside(self.samples, self.region, tinted, (0, self.white), out, mixing)
 
 
 class FrameSurface:
@@ -182,6 +181,7 @@ def _correct_inside(
     correction: Correction,
     limits: tuple[float, float],
     out: Any,
+    mixing: NDArray[Any] | None = None,
 ) -> None:
     rows, columns = region
     for bar in (
@@ -191,4 +191,4 @@ def _correct_inside(
         np.s_[rows, columns.stop :],
     ):
         out[bar] = samples[bar]
-    correct_samples(samples[region], correction, *limits, out[region])
+    correct_samples(samples[region], correction, *limits, out[region], mixing)

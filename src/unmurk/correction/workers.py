@@ -6,15 +6,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from itertools import pairwise
 from typing import TypeVar
 
 import torch
 
 A = TypeVar("A")
 B = TypeVar("B")
-
-_SAMPLES_WORTH_A_THREAD = 400_000
 
 
 @cache
@@ -46,21 +43,6 @@ def pool() -> ThreadPoolExecutor:
     finally:
         torch.set_num_threads(count)  # The workers also changed new threads' default.
     return workers
-
-
-def in_bands(work: Callable[[int, int], None], rows: int, samples: int) -> None:
-    """Call `work(first, last)` on bands that cover `rows`, in parallel if that pays."""
-    bands = max(1, min(worker_count(), rows, samples // _SAMPLES_WORTH_A_THREAD))
-    own, *others = pairwise(rows * band // bands for band in range(bands + 1))
-    offered = [(pool().submit(work, *band), band) for band in others]
-    work(*own)
-    # Taking back what no worker has begun lets a worker call this without deadlock.
-    for future, band in offered:
-        if future.cancel():
-            work(*band)
-    for future, _ in offered:
-        if not future.cancelled():
-            future.result()
 
 
 def in_order(work: Callable[[A], B], items: Iterable[A], ahead: int) -> Iterator[B]:

@@ -10,17 +10,16 @@ import numpy as np
 from torch import Tensor
 
 from unmurk.correction.field import Correction
-from unmurk.correction.samples import to_numpy
 from unmurk.correction.steady import Steadiness, nudged
 from unmurk.correction.surfaces import FrameSurface, PictureSurface
 from unmurk.correction.workers import pool
 from unmurk.engine.arrays import Device, Job, check_white_level, map_pictures
-from unmurk.engine.dehazing import haze_correction
+from unmurk.engine.dehazing import dehaze, haze_corrector
 from unmurk.engine.devices import choose_device
-from unmurk.engine.loading import AnyPath, loaded
+from unmurk.engine.gpu_pictures import white_level_of
+from unmurk.engine.loading import AnyPath
 from unmurk.errors import UnmurkError
 from unmurk.frames import Frame
-from unmurk.models.pyramid import PyramidNet
 from unmurk.pixels import Layout, find_white_level
 from unmurk.settings import check_strength
 
@@ -54,10 +53,10 @@ class Dehazer:
         if not (isinstance(fps, Real) and 0 < fps < math.inf):
             raise UnmurkError(f"fps must be above 0, not {fps!r}")
         check_white_level(white_level)
-        loaded(PyramidNet, weights, choose_device(device))
+        self._corrector = haze_corrector(weights, choose_device(device))
         self.strength = strength
         self._interval, self._is_bgr = 1 / fps, bgr
-        self._device, self._weights, self._white_level = device, weights, white_level
+        self._device, self._white_level = device, white_level
         self.reset()
 
     @property
@@ -88,6 +87,8 @@ class Dehazer:
             return pool().submit(self._dehazed_planes, frame).result()
         picture = _one_picture(frame)
         self._advance((picture.shape, picture.dtype), seconds)
+        if not self.strength:
+            return dehaze(picture, 0)
         job = _Steadily(
             device=self._device, correction=self._correction, is_bgr=self._is_bgr
         )
@@ -104,9 +105,8 @@ class Dehazer:
 
     def _white_of(self, picture: Any) -> float:
         """Never lower it, or each dark frame would pass for one of fewer bits."""
-        is_bytes = str(picture.dtype).endswith("uint8")
-        white = 255 if is_bytes else find_white_level(to_numpy(picture))
-        self._highest_white = max(self._highest_white, white)
+        find = white_level_of if isinstance(picture, Tensor) else find_white_level
+        self._highest_white = max(self._highest_white, find(picture))
         return self._highest_white
 
     def _dehazed_planes(self, frame: Frame) -> Frame:
@@ -116,7 +116,7 @@ class Dehazer:
         return surface.corrected(self._correction(surface.guide))
 
     def _correction(self, guide: Tensor) -> Correction:
-        correction = haze_correction(guide, self._weights)
+        correction = self._corrector(guide)
         nudge = self._steadiness.nudge(guide, correction, self._seconds)
         return nudged(correction, guide, nudge).scaled(self.strength)
 

@@ -1,30 +1,48 @@
 """Dehazing pictures with the pyramid network."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from unmurk.correction.field import Correction
+from unmurk.correction.resample import size_of
 from unmurk.correction.surfaces import PictureSurface
 from unmurk.engine.arrays import Device, Job, map_pictures
+from unmurk.engine.fused_pyramid import SMALLEST_SIDE, FusedPyramid
 from unmurk.engine.loading import AnyPath, loaded
 from unmurk.engine.recording import replayed
 from unmurk.models.pyramid import PyramidNet
 from unmurk.settings import check_strength
 
+Corrector = Callable[[Tensor], Correction]
 
-@torch.inference_mode()
-def haze_correction(guide: Tensor, weights: AnyPath | None = None) -> Correction:
-    model = loaded(PyramidNet, weights, guide.device)
+_fused = lru_cache(maxsize=8)(FusedPyramid)
+
+
+def haze_corrector(weights: AnyPath | None, device: torch.device) -> Corrector:
+    """Return `haze_correction` with the weights as they are now, for a whole video."""
+    # The CPU takes over if a GPU runs out of memory.
+    devices = device, torch.device("cpu")
+    models = {each.type: loaded(PyramidNet, weights, each) for each in devices}
+    return lambda guide: haze_correction(guide, models[guide.device.type])
+
+
+def haze_correction(guide: Tensor, model: PyramidNet | None = None) -> Correction:
+    """Return what the network, by default the one that ships, does to one guide."""
+    model = model or loaded(PyramidNet, None, guide.device)
+    if guide.is_cpu and min(size_of(guide)) >= SMALLEST_SIDE:
+        return _fused(model)(guide)
 
     def fields(guide: Tensor) -> tuple[Tensor, Tensor]:
         correction = model.forward(guide).correction
         return correction.gain, correction.offset
 
-    return Correction(*replayed(model, fields, guide))
+    with torch.inference_mode():
+        return Correction(*replayed(model, fields, guide))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +56,8 @@ class _Dehaze(Job):
 
     def run(self, surface: PictureSurface, out: Any) -> None:
         if self.strength:
-            correction = haze_correction(surface.guide, self.weights)
+            model = loaded(PyramidNet, self.weights, surface.guide.device)
+            correction = haze_correction(surface.guide, model)
             surface.correct(correction.scaled(self.strength), out)
         else:
             out[...] = surface.samples

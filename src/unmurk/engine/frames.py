@@ -1,11 +1,12 @@
 """Correcting a stream of video frames, on all cores and in order."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from typing import NamedTuple, TypeVar
 
 import torch
+from torch import Tensor
 
 from unmurk.correction.field import Correction
 from unmurk.correction.motion import Sketch, sketch
@@ -13,7 +14,7 @@ from unmurk.correction.steady import Steadiness, effect_of, nudged
 from unmurk.correction.surfaces import FrameSurface
 from unmurk.correction.workers import in_order, worker_count
 from unmurk.engine.arrays import Device
-from unmurk.engine.dehazing import haze_correction
+from unmurk.engine.dehazing import Corrector, haze_corrector
 from unmurk.engine.devices import choose_device
 from unmurk.engine.gpu_frames import dehaze_in_lanes, until_memory_runs_out
 from unmurk.engine.loading import AnyPath, loaded
@@ -24,26 +25,31 @@ from unmurk.models.pyramid import PyramidNet
 _BYTES_AHEAD = 128 * 2**20
 
 
-@dataclass(frozen=True)
-class Analysis:
-    """A frame, and what the pyramid network would do to it alone."""
+A = TypeVar("A")
+Finish = Callable[[], Frame]
 
-    surface: FrameSurface
+
+class Haze(NamedTuple):
+    """What the pyramid network would do to a frame alone."""
+
     correction: Correction
-    picture: Sketch
     effect: Sketch
 
-
-Finish = Callable[[], Frame]
-Plan = Callable[[Iterator[Analysis]], Iterator[Finish]]
+    @classmethod
+    def of(cls, guide: Tensor, corrector: Corrector) -> "Haze":
+        correction = corrector(guide)
+        return cls(correction, effect_of(correction, guide))
 
 
 def correct_frames(
-    frames: Iterable[Frame], plan: Plan, device: Device, weights: AnyPath | None
+    frames: Iterable[Frame],
+    analyse: Callable[[FrameSurface], A],
+    direct: Callable[[A], Finish],
+    device: Device,
 ) -> Iterator[Frame]:
-    """Analyse frames in parallel, let `plan` see them in order, finish in parallel."""
+    """Analyse frames in parallel, `direct` them in order, finish them in parallel."""
     chosen = choose_device(device)
-    process = partial(_correct_on, plan=plan, weights=weights)
+    process = partial(_correct_on, analyse=analyse, direct=direct)
     if chosen.type == "cpu":
         return process(frames, chosen)
     return until_memory_runs_out(
@@ -54,19 +60,17 @@ def correct_frames(
 
 
 def _correct_on(
-    frames: Iterable[Frame], chosen: torch.device, plan: Plan, weights: AnyPath | None
+    frames: Iterable[Frame],
+    chosen: torch.device,
+    analyse: Callable[[FrameSurface], A],
+    direct: Callable[[A], Finish],
 ) -> Iterator[Frame]:
-    def analyse(frame: Frame) -> Analysis:
-        surface = FrameSurface(frame, chosen)
-        guide = surface.guide
-        correction = haze_correction(guide, weights)
-        return Analysis(
-            surface, correction, sketch(guide), effect_of(correction, guide)
-        )
+    def analysed(frame: Frame) -> A:
+        return analyse(FrameSurface(frame, chosen))
 
     if chosen.type == "mps":
         # Torch cannot use Apple's GPUs from two threads at once.
-        yield from (finish() for finish in plan(map(analyse, frames)))
+        yield from (direct(analysed(frame))() for frame in frames)
         return
     frames = iter(frames)
     first = next(frames, None)
@@ -74,14 +78,8 @@ def _correct_on(
         return
     frame_bytes = sum(plane.nbytes for plane in first.planes)
     ahead = max(1, min(worker_count(), _BYTES_AHEAD // frame_bytes))
-    analyses = in_order(analyse, chain([first], frames), ahead)
-    yield from in_order(lambda finish: finish(), plan(analyses), ahead)
-
-
-def finish(
-    surface: FrameSurface, correction: Correction, nudge: Sketch, strength: float
-) -> Frame:
-    return surface.corrected(nudged(correction, surface.guide, nudge).scaled(strength))
+    analyses = in_order(analysed, chain([first], frames), ahead)
+    yield from in_order(lambda finish: finish(), map(direct, analyses), ahead)
 
 
 def dehaze_frames(
@@ -93,15 +91,20 @@ def dehaze_frames(
 ) -> Iterator[Frame]:
     """Dehaze the frames of a video, steadily."""
 
-    def plan(analyses: Iterator[Analysis]) -> Iterator[Finish]:
-        steadiness = Steadiness()
-        for each in analyses:
-            seconds = each.surface.frame.seconds
-            nudge = steadiness.follow(each.picture, each.effect, seconds)
-            yield partial(finish, each.surface, each.correction, nudge, strength)
+    def analyse(surface: FrameSurface) -> tuple[FrameSurface, Sketch, Haze]:
+        return surface, sketch(surface.guide), Haze.of(surface.guide, corrector)
 
     def plainly(frames: Iterable[Frame]) -> Iterator[Frame]:
-        return correct_frames(frames, plan, chosen, weights)
+        steadiness = Steadiness()
+
+        def direct(analysis: tuple[FrameSurface, Sketch, Haze]) -> Finish:
+            surface, picture, (correction, effect) = analysis
+            nudge = steadiness.follow(picture, effect, surface.frame.seconds)
+            return lambda: surface.corrected(
+                nudged(correction, surface.guide, nudge).scaled(strength)
+            )
+
+        return correct_frames(frames, analyse, direct, chosen)
 
     def fastest(frames: Iterator[Frame]) -> Iterator[Frame]:
         first = next(frames, None)
@@ -116,6 +119,7 @@ def dehaze_frames(
     chosen = choose_device(device)
     if not strength:
         return iter(frames)
+    corrector = haze_corrector(weights, chosen)
     if chosen.type == "cuda":
         return until_memory_runs_out(fastest, plainly, frames)
     return plainly(frames)

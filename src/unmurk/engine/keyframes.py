@@ -5,18 +5,21 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from unmurk.correction.motion import Motion, Tracker, sketch
+from unmurk.correction.field import Correction
+from unmurk.correction.motion import Motion, Sketch, Tracker, sketch
 from unmurk.correction.resample import resize, shrink, size_of
 from unmurk.correction.samples import empty_like, to_device, to_numpy
 from unmurk.correction.steady import Steadier, nudged
 from unmurk.correction.steering import Steering
 from unmurk.correction.surfaces import FrameSurface, PictureSurface
-from unmurk.engine.detection import is_blank
-from unmurk.engine.frames import Analysis, Finish, correct_frames
+from unmurk.engine.dehazing import haze_correction
+from unmurk.engine.detection import condition_of, is_blank
+from unmurk.engine.frames import Finish, Haze, correct_frames
 from unmurk.engine.restoring import Restoration
 from unmurk.engine.scenes import TaskFollower
 from unmurk.engine.unfolding import Survey, restore_tiles
@@ -46,7 +49,7 @@ def restore_frames(
     if not job.strength:
         return iter(frames)
     director = _Director(job, every_frame, on_slow)
-    return correct_frames(frames, partial(map, director.direct), job.device, None)
+    return director.restore(frames)
 
 
 def frame_restorer(
@@ -54,8 +57,14 @@ def frame_restorer(
 ) -> Callable[[Frame], Frame]:
     """Return `restore_frames` for frames that come one at a time, as in a player."""
     director = _Director(job, every_frame, lambda _task, _seconds: None)
-    plan = partial(map, director.direct)
-    return lambda frame: next(correct_frames([frame], plan, job.device, None))
+    return lambda frame: next(director.restore([frame]))
+
+
+class _Analysis(NamedTuple):
+    surface: FrameSurface
+    picture: Sketch
+    is_blank: bool
+    haze: Haze | None
 
 
 class _Director:
@@ -72,17 +81,28 @@ class _Director:
         self._steering: tuple[Steering, Steering] | None = None
         self._last_seconds = self._keyframe_seconds = 0.0
 
-    def direct(self, analysis: Analysis) -> Finish:
-        surface = analysis.surface
-        motion = self._tracker.track(analysis.picture)
+    def restore(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+        return correct_frames(frames, self._analyse, self._direct, self._job.device)
+
+    def _analyse(self, surface: FrameSurface) -> _Analysis:
+        """This runs a few frames ahead, so it can only guess at the task."""
+        guide, likely = surface.guide, self._job.task or self._last_task
+        is_wanted = likely == "haze" and not self._every_frame
+        haze = Haze.of(guide, haze_correction) if is_wanted else None
+        return _Analysis(surface, sketch(guide), is_blank(guide), haze)
+
+    def _direct(self, analysis: _Analysis) -> Finish:
+        surface, picture = analysis.surface, analysis.picture
+        motion = self._tracker.track(picture)
         task: Condition
         task, weight = self._job.task or "clean", 1.0
-        if self._job.task is None:
-            detect = partial(self._job.condition, surface)
-            seconds, is_cut = surface.frame.seconds, motion is None
-            task, weight = self._tasks.follow(analysis.picture, seconds, is_cut, detect)
-        if is_blank(surface.guide):
+        if analysis.is_blank:
             task = "clean"
+            self._tasks.pass_blank()
+        elif self._job.task is None:
+            detect = partial(condition_of, surface)
+            seconds, is_cut = surface.frame.seconds, motion is None
+            task, weight = self._tasks.follow(picture, seconds, is_cut, detect)
         if task != self._last_task:
             motion, self._last_task = None, task
         strength = weight * self._job.strength
@@ -94,20 +114,21 @@ class _Director:
         return self._steered(analysis, task, motion, strength)
 
     def _steered(
-        self, analysis: Analysis, task: Task, motion: Motion | None, strength: float
+        self, analysis: _Analysis, task: Task, motion: Motion | None, strength: float
     ) -> Finish:
         surface, frame = analysis.surface, analysis.surface.frame
-        guide, correction = surface.guide, analysis.correction
+        guide = surface.guide
+        # The dehazer has never seen the night, and its errors would be amplified.
+        dehazing: Callable[[], Correction] | None = None
         if task == "haze":
-            nudge = self._steadier.nudge(analysis.effect, motion, frame.seconds)
-        else:
-            # The dehazer has never seen the night, and its errors would be amplified.
-            correction, nudge = correction.scaled(0), np.zeros_like(analysis.effect)
+            correction, effect = analysis.haze or Haze.of(guide, haze_correction)
+            nudge = self._steadier.nudge(effect, motion, frame.seconds)
+            dehazing = partial(nudged, correction, guide, nudge)
 
         def fitted() -> Steering:
             self._keyframe_seconds = frame.seconds
             survey = self._job.survey(guide, task)
-            plain = nudged(correction, guide, nudge).apply(guide)
+            plain = dehazing().apply(guide) if dehazing else guide
             plain = shrink(plain, size_of(survey.after))
             floor = 0.002 + 0.3 * float(survey.before.mean())
             return Steering.fit(plain, survey.after, floor)
@@ -126,7 +147,7 @@ class _Director:
         self._steering, self._last_seconds = (steering, goal), frame.seconds
 
         def finish() -> Frame:
-            steered = steering.steer(nudged(correction, guide, nudge), guide)
+            steered = steering.steer(dehazing() if dehazing else None, guide)
             return surface.corrected(steered.scaled(strength))
 
         return finish

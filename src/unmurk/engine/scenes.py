@@ -12,7 +12,6 @@ from unmurk.tasks import Condition
 _CHANGEOVER_SECONDS = 0.4
 # The relative change of brightness in a second that makes a fade.
 _FADE_RATE = 0.3
-_BLANK = 0.004
 _DIM = 0.1
 
 
@@ -45,6 +44,11 @@ class TaskFollower:
         self._weight = 1.0
         self._brightness: float | None = None
         self._seconds = 0.0
+        self._follows_blank = False
+
+    def pass_blank(self) -> None:
+        """Take a blank frame, which ends the scene."""
+        self._scene, self._task, self._follows_blank = None, "clean", True
 
     def follow(
         self,
@@ -57,10 +61,11 @@ class TaskFollower:
         earlier, brightness = self._brightness, float(picture.mean())
         elapsed = max(seconds - self._seconds, 1 / 240)
         self._brightness, self._seconds = brightness, seconds
-        if earlier is not None and earlier < _BLANK <= brightness < _DIM:
+        follows_blank, self._follows_blank = self._follows_blank, False
+        if follows_blank and brightness < _DIM:
             # Night, or the start of a fade from black? The next frames will tell.
-            self._scene, self._task = None, "clean"
-        elif is_cut or earlier is None:
+            return "clean", 1.0
+        if follows_blank or is_cut or earlier is None:
             self._scene = Scene.of(detect(), picture)
             self._task, self._weight = self._scene.condition, 1.0
         elif abs(brightness - earlier) <= _FADE_RATE * elapsed * brightness and (
