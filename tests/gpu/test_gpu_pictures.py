@@ -1,4 +1,7 @@
+import pickle
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,9 +14,12 @@ from unmurk.correction import samples
 from unmurk.correction.samples import to_numpy
 from unmurk.correction.surfaces import PictureSurface
 from unmurk.engine import gpu_pictures, recording
+from unmurk.engine.arrays import map_pictures
 from unmurk.engine.dehazing import _Dehaze
 from unmurk.engine.gpu_pictures import run_on_gpu, white_level_of
 from unmurk.engine.restoring import Restoration
+from unmurk.models.drmir.network import Drmir
+from unmurk.models.weights import shipped_weights
 from unmurk.pixels import find_white_level
 
 # Enough for every lane to work plainly, then record, then replay.
@@ -137,7 +143,19 @@ def test_a_recording_serves_each_reference(gpu, rainy, dark, clean, psnr):
 
 def test_detection_matches_the_cpus(gpu, hazy, rainy, dark, clean):
     for picture in (hazy, rainy, dark, clean):
-        assert unmurk.detect(picture) == unmurk.detect(picture, device="cpu")
+        expected = unmurk.detect(picture, device="cpu")
+        assert unmurk.detect(picture) == expected
+        assert unmurk.detect(torch.tensor(picture, device=gpu) / 255) == expected
+
+
+def test_a_job_keeps_its_model_and_travels_without_it(tmp_path, rainy):
+    weights = shutil.copy(shipped_weights(Drmir), tmp_path)
+    job = Restoration.of("rain", steps=1, weights=weights)
+    first = map_pictures(job, rainy[:32, :32], None)
+    Path(weights).unlink()
+
+    assert np.array_equal(map_pictures(job, rainy[:32, :32], None), first)
+    assert len(pickle.dumps(job)) < 1000
 
 
 @pytest.mark.parametrize("method", [unmurk.dehaze, unmurk.restore])

@@ -9,8 +9,10 @@ from torch import Tensor
 from unmurk.correction.samples import to_device, to_numpy
 from unmurk.correction.surfaces import FrameSurface, PictureSurface
 from unmurk.engine.arrays import Device, as_pictures, is_lazy, is_list_of_images
-from unmurk.engine.devices import choose_device, fast_precision
+from unmurk.engine.devices import choose_device, half_precision
+from unmurk.engine.gpu_pictures import white_level_of
 from unmurk.engine.loading import loaded
+from unmurk.engine.recording import replayed
 from unmurk.models.classifier import CLASSIFIER_PIXELS, Classifier
 from unmurk.pixels import Layout, find_white_level, sample_of
 from unmurk.tasks import CONDITIONS, Condition
@@ -20,9 +22,14 @@ from unmurk.tasks import CONDITIONS, Condition
 def chances_of(surface: PictureSurface | FrameSurface) -> Tensor:
     """Return how likely each of CONDITIONS is."""
     picture = surface.view(CLASSIFIER_PIXELS)
-    with fast_precision(picture.device):
-        scores = loaded(Classifier, None, picture.device).forward(picture)
-    return scores[0].float().softmax(0).cpu()
+    model = loaded(Classifier, None, picture.device)
+
+    def chances(picture: Tensor) -> Tensor:
+        with half_precision(picture.device):
+            scores = model.forward(picture)
+        return scores[0].float().softmax(0)
+
+    return replayed(model, chances, picture).cpu()
 
 
 def is_blank(guide: Tensor) -> bool:
@@ -47,12 +54,15 @@ def detect(
     if is_list_of_images(image):
         image = image[0]
     white_level = white_level or getattr(image, "white_level", None)
-    if isinstance(image, Tensor):
+    if isinstance(image, Tensor) and image.device == chosen and not image.is_cpu:
+        sample = sample_of(image.detach())
+        white_level = white_level or white_level_of(sample)
+    elif isinstance(image, Tensor):
         sample = to_numpy(sample_of(image))
     elif is_lazy(image):
-        from unmurk.engine.lazy import as_dask  # Eager callers need no Dask.
+        from unmurk.engine.lazy import read_sample  # Eager callers need no Dask.
 
-        sample = sample_of(as_dask(image)).compute(scheduler="synchronous")
+        sample = read_sample(image)
     else:
         sample = sample_of(np.asarray(image))
     white = white_level or find_white_level(sample)

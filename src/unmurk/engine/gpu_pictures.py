@@ -75,9 +75,11 @@ def white_level_of(image: Tensor) -> float:
     colours = sample[..., : layout.colours] if layout.channels else sample
     if image.is_floating_point():
         peak = to_numpy(colours.amax())
-    else:
+    elif image.dtype == torch.uint16:
         # GPUs can do little with uint16 but convert it.
         peak = to_numpy(colours.int().amax()).astype(np.uint16)
+    else:
+        return find_white_level(to_numpy(sample))  # Which refuses it.
     # Only other values can tell whether the picture was widened from 8 bits.
     stand_ins = (np.array([[peak], [other]], peak.dtype) for other in (0, 1))
     alone, mixed = (

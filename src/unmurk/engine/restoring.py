@@ -1,6 +1,6 @@
 """Restoring pictures with DRM-IR."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,14 @@ class Restoration(Job):
     strength: float
     steps: int
     weights: AnyPath | None
+    # Held from first use: the file may be retrained or deleted during a long video.
+    _models: dict[torch.device, Drmir] = field(
+        default_factory=dict, compare=False, repr=False
+    )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Send only the settings to a Dask worker."""
+        return vars(self) | {"_models": {}}
 
     @classmethod
     def of(
@@ -61,7 +69,9 @@ class Restoration(Job):
         )
 
     def survey(self, guide: Tensor, task: Task) -> Survey:
-        model = loaded(Drmir, self.weights, guide.device)
+        if guide.device not in self._models:
+            self._models[guide.device] = loaded(Drmir, self.weights, guide.device)
+        model = self._models[guide.device]
         pair = self.reference or built_in_pair(task)
         reference = prepared(pair, model.config.reference_side, guide.device)
         dehazer = loaded(PyramidNet, None, guide.device) if task == "haze" else None
