@@ -18,6 +18,13 @@ def check_strength(strength: float) -> float:
     return float(strength)
 
 
+def check_live_times(reconnect: float, duration: float | None) -> None:
+    if not (isinstance(reconnect, Real) and float(reconnect) >= 0):
+        raise UnmurkError(f"reconnect must be 0 or more seconds, not {reconnect!r}")
+    if not (duration is None or (isinstance(duration, Real) and float(duration) > 0)):
+        raise UnmurkError(f"duration must be above 0 seconds, not {duration!r}")
+
+
 def check_choice(setting: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise UnmurkError(f"unknown {setting} {value!r}: use {', '.join(choices)}")

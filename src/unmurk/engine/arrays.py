@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import partial
 from os import PathLike
 from typing import Any, ClassVar
 
@@ -58,7 +57,7 @@ def map_pictures(job: Job, image: Any, white_level: float | None) -> Any:
         from unmurk.engine.lazy import map_lazily  # Eager callers need no Dask.
 
         white = white_level or getattr(image, "white_level", None)
-        return map_lazily(partial(_map_array, job), image, white)
+        return map_lazily(_map_array, job, image, white)
     return _map_array(job, np.asarray(image), white_level)
 
 

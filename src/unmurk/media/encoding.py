@@ -82,7 +82,7 @@ class VideoTrack:
         )
         self._aspect = pixel_aspect if holds_aspect else Fraction(1)
         self._stretch = pixel_aspect / self._aspect
-        self._field_order = _field_order(first)
+        self._field_order = field_order(first)
         self._time_base = self._choose_time_base()
         self._shape = self._stored_shape(first)
         tags = tags_for(first, encoder.layout)
@@ -298,7 +298,8 @@ def _tag(target: av.VideoFrame | av.VideoCodecContext, tags: ColourTags) -> None
     target.color_trc, target.color_primaries = tags.transfer, tags.primaries
 
 
-def _field_order(frame: Frame) -> int:
+def field_order(frame: Frame) -> int:
+    """Return FFmpeg's number for which field is first, or 0 if there are none."""
     picture = origin_of(frame).picture
     if picture is None or not frame.is_interlaced or picture.height % 2:
         return 0
