@@ -3,25 +3,40 @@
 import atexit
 import gc
 import io
-import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperGroup
 
 from unmurk.cli import options
 from unmurk.cli.evaluate import evaluate
-from unmurk.cli.terminal import clean_up_on_termination, plain_reports, say
+from unmurk.cli.terminal import (
+    clean_up_on_termination,
+    plain_reports,
+    say,
+    without_secrets,
+)
 from unmurk.cli.train import train
-from unmurk.media.output import naming_os_errors
 from unmurk.tasks import TASKS
 
-if TYPE_CHECKING:
-    from unmurk.cli.treatments import Treatment
+
+class _Commands(TyperGroup):
+    """A mistyped command line is quoted back, and may hold a password."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if hasattr(error, "message"):
+                error.message = without_secrets(error.message)
+            raise
+
 
 app = typer.Typer(
+    cls=_Commands,
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
@@ -61,9 +76,13 @@ def dehaze(
     crf: options.Crf = None,
     preset: options.Preset = None,
     frame_range: options.FrameRange = None,
+    duration: options.Duration = None,
+    reconnect: options.Reconnect = None,
+    scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Clear haze and fog, fast enough for 4K video."""
+    from unmurk.cli.routes import treat
     from unmurk.cli.treatments import Dehaze
 
     treatment = Dehaze(
@@ -77,7 +96,7 @@ def dehaze(
         frame_range=None if frame_range is None else range(*frame_range),
         overwrite=overwrite,
     )
-    _treat(treatment, source, destination)
+    treat(treatment, source, destination, duration, reconnect, scheduler)
 
 
 def restore(
@@ -105,9 +124,13 @@ def restore(
     crf: options.Crf = None,
     preset: options.Preset = None,
     frame_range: options.FrameRange = None,
+    duration: options.Duration = None,
+    reconnect: options.Reconnect = None,
+    scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Detect and clear haze, rain or darkness."""
+    from unmurk.cli.routes import treat
     from unmurk.cli.treatments import Restore
 
     treatment = Restore(
@@ -125,7 +148,7 @@ def restore(
         frame_range=None if frame_range is None else range(*frame_range),
         overwrite=overwrite,
     )
-    _treat(treatment, source, destination)
+    treat(treatment, source, destination, duration, reconnect, scheduler)
 
 
 def demo(
@@ -138,23 +161,6 @@ def demo(
     run_demo(folder, device)
 
 
-def _treat(treatment: "Treatment", source: Path, output: str) -> None:
-    from unmurk.cli.bars import make_bars
-    from unmurk.cli.files import output_name, treat_file
-    from unmurk.cli.folders import treat_folder
-
-    destination = Path(output)
-    with naming_os_errors(source, "read"):
-        is_folder = source.is_dir()
-    with naming_os_errors(destination, "write"):
-        if not is_folder and (output.endswith(("/", os.sep)) or destination.is_dir()):
-            destination /= output_name(source)
-    with make_bars() as bars:
-        (treat_folder if is_folder else treat_file)(
-            treatment, source, destination, bars
-        )
-
-
 for _command in (dehaze, restore, demo, train, evaluate):
     app.command()(plain_reports()(_command))
 
@@ -165,6 +171,6 @@ def main() -> None:
     clean_up_on_termination()
     # Torch and numba load a million objects that live to the end. Sweeping them again
     # and again, and once more on exit, takes a third of a short run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(700_000)
     atexit.register(gc.freeze)
     app(prog_name="unmurk")

@@ -2,9 +2,10 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich.console import Console
+from rich.live import Live
 from rich.progress import (
     BarColumn,
     MofNCompleteColumn,
@@ -45,6 +46,20 @@ def make_bars() -> Progress:
         refresh_per_second=4,
         transient=True,
     )
+
+
+@contextmanager
+def status_line(describe: Callable[[], str]) -> Iterator[None]:
+    """Keep a line up to date on a terminal, for work that has no known end."""
+    console = Console(stderr=True, soft_wrap=True)
+    line = Live(
+        console=console,
+        get_renderable=lambda: Text(one_line(describe())),
+        redirect_stdout=False,
+        transient=True,
+    )
+    with line if console.is_terminal else nullcontext():
+        yield
 
 
 @contextmanager

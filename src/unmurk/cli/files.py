@@ -2,15 +2,17 @@
 
 import shutil
 import time
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from rich.progress import Progress
 
-from unmurk.cli.bars import bar
+from unmurk.cli.bars import Report, bar
 from unmurk.cli.terminal import counted, say
 from unmurk.cli.treatments import Notify, Treatment
+from unmurk.errors import UnmurkError
 from unmurk.media.containers import writable_name
 from unmurk.media.output import check_input, check_output, complete_file
 from unmurk.media.stills import (
@@ -32,25 +34,47 @@ def output_name(source: Path) -> str:
 def treat_file(
     treatment: Treatment, source: Path, destination: Path, bars: Progress
 ) -> None:
-    check_input(source)
-    for path in (source, *treatment.side_inputs()):
-        check_output(destination, source=path, overwrite=treatment.overwrite)
+    check_paths(treatment, source, destination)
 
     def notify(line: str) -> None:
         say(f"{source}: {line}")
 
+    details = convert(treatment, source, destination, notify, bar(bars, source.name))
+    say(f"wrote {destination}{details}")
+
+
+def check_paths(treatment: Treatment, source: Path, destination: Path) -> None:
+    check_input(source)
+    for path in (source, *treatment.side_inputs()):
+        check_output(destination, source=path, overwrite=treatment.overwrite)
+
+
+def convert(
+    treatment: Treatment,
+    source: Path,
+    destination: Path,
+    notify: Notify,
+    video_bar: AbstractContextManager[Report],
+) -> str:
+    """Write the result, and return what there is to say after its name."""
     # Where the input's name says nothing, the output's does.
     if is_still(source) or (not is_video(source) and can_write_still(destination)):
         _treat_picture(treatment, source, destination, notify)
-        say(f"wrote {destination}")
-        return
-    _check_video_settings(treatment, destination)
+        return ""
+    treatment.encoding().container_for(destination)
     started = time.perf_counter()
-    with bar(bars, source.name) as progress:
+    with video_bar as progress:
         frame_count = treatment.video(source, destination, progress, notify)
-    seconds = time.perf_counter() - started
-    say(
-        f"wrote {destination}: {counted(frame_count, 'frame')} in {seconds:.1f} s, "
+    return f": {speed_report(frame_count, time.perf_counter() - started)}"
+
+
+def failure_report(source: Path, error: Exception) -> str:
+    return str(error) if isinstance(error, UnmurkError) else f"{source}: {error!r}"
+
+
+def speed_report(frame_count: int, seconds: float) -> str:
+    return (
+        f"{counted(frame_count, 'frame')} in {seconds:.1f} s, "
         f"{frame_count / seconds:.1f} fps"
     )
 
@@ -70,10 +94,3 @@ def _treat_picture(
             shutil.copyfile(source, partial)
     else:
         write_still(destination, treated, source=source, overwrite=overwrite)
-
-
-def _check_video_settings(treatment: Treatment, destination: Path) -> None:
-    from unmurk.media.encoders import Settings  # Pictures need no PyAV.
-
-    settings = Settings(treatment.codec, treatment.crf, treatment.preset)
-    settings.container_for(destination)

@@ -2,20 +2,20 @@
 
 import os
 from collections import Counter
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
-import numpy as np
 from rich.progress import Progress
 
 from unmurk.cli.bars import bar
-from unmurk.cli.files import output_name, treat_file
+from unmurk.cli.files import failure_report, output_name, treat_file
 from unmurk.cli.terminal import complain, counted, say
 from unmurk.cli.treatments import Treatment
 from unmurk.errors import UnmurkError
 from unmurk.media.output import check_folder
-from unmurk.media.stills import Still
 from unmurk.media.suffixes import is_still, is_video
 
 # Hidden by Windows and by Synology disks, without a leading dot.
@@ -32,7 +32,11 @@ class _Survey:
 
 
 def treat_folder(
-    treatment: Treatment, source: Path, destination: Path, bars: Progress
+    treatment: Treatment,
+    source: Path,
+    destination: Path,
+    bars: Progress,
+    scheduler: str | None = None,
 ) -> None:
     """Treat every picture and video, then raise if any of them failed."""
     _check_folders(source, destination)
@@ -49,26 +53,52 @@ def treat_folder(
         for path, output in survey.destinations.items()
         if treatment.overwrite or _identity(output) in inputs or not _is_done(output)
     }
-    if waiting:
-        # A bad device or weights file fails once here, not again for every file.
-        treatment.picture(Still(np.zeros((8, 8, 3), np.uint8)), lambda _: None)
-    written = 0
-    with bar(bars, source.name, "files/s") as progress:
-        for done, (path, output) in enumerate(waiting.items()):
+    clashes = {
+        path: UnmurkError(f"{path}: its output {output} is an input")
+        for path, output in waiting.items()
+        if _identity(output) in inputs
+    }
+    work = {path: output for path, output in waiting.items() if path not in clashes}
+    outcomes = _outcomes(treatment, work, destination, scheduler, bars)
+    unwritten = set()
+    with closing(outcomes), bar(bars, source.name, "files/s") as progress:
+        progress(0, len(waiting))
+        for done, (path, error) in enumerate(chain(clashes.items(), outcomes), 1):
             progress(done, len(waiting))
-            try:
-                if _identity(output) in inputs:
-                    raise UnmurkError(f"{path}: its output {output} is an input")
-                treat_file(treatment, path, output, bars)
-                written += 1
-            except Exception as error:  # Whatever it is, the other files may be fine.
-                is_named = isinstance(error, UnmurkError)
-                complain("error", error if is_named else f"{path}: {error!r}")
-                failed.append(str(path))
+            if error is not None:
+                complain("error", failure_report(path, error))
+                unwritten.add(path)
 
+    failed += [str(path) for path in waiting if path in unwritten]
+    written = len(waiting) - len(unwritten)
     say(_summary(written, len(survey.destinations) - len(waiting), survey))
     if failed:
         raise UnmurkError(f"{len(failed)} failed: {', '.join(failed)}")
+
+
+def _outcomes(
+    treatment: Treatment,
+    work: dict[Path, Path],
+    destination: Path,
+    scheduler: str | None,
+    bars: Progress,
+) -> Generator[tuple[Path, Exception | None], None, None]:
+    """Write each input's output, and yield the input with its failure, if any."""
+    if not work:
+        return
+    if scheduler is not None:
+        from unmurk.cli.cluster import treat_on_cluster
+
+        yield from treat_on_cluster(treatment, work, destination, scheduler)
+        return
+    treatment.rehearse()
+    for path, output in work.items():
+        try:
+            treat_file(treatment, path, output, bars)
+        except Exception as error:  # Whatever it is, the other files may be fine.
+            yield path, error
+        else:
+            yield path, None
 
 
 def _check_folders(source: Path, destination: Path) -> None:

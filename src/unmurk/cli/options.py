@@ -6,18 +6,23 @@ from typing import Annotated
 from typer import Argument, Option
 
 from unmurk.media.containers import CODECS, PRESETS
-from unmurk.settings import MAX_STRENGTH
+from unmurk.settings import MAX_STRENGTH, RECONNECT_SECONDS
 
-# readable=False leaves the paths to our own checks, whose messages name the cause.
+# Text, because a Path mangles a URL, and forgets the slash that marks a new folder.
 Input = Annotated[
-    Path,
-    Argument(metavar="INPUT", readable=False, help="A picture, a video or a folder."),
+    str,
+    Argument(
+        metavar="INPUT",
+        help="A picture, a video, a folder, a stream's URL, camera:0, "
+        "or - for YUV4MPEG on standard input.",
+    ),
 ]
-# Text, because a Path forgets the closing slash that marks a new folder.
 Output = Annotated[
     str,
     Argument(
-        metavar="OUTPUT", help="A folder, or a file whose extension sets the format."
+        metavar="OUTPUT",
+        help="A folder, a file whose extension sets the format, "
+        "or - for YUV4MPEG on standard output.",
     ),
 ]
 Strength = Annotated[
@@ -47,6 +52,24 @@ FrameRange = Annotated[
     Option(
         metavar="START STOP",
         help="Video: only the frames from START, counted from 0, to before STOP.",
+    ),
+]
+Duration = Annotated[
+    float | None, Option(metavar="SECONDS", help="Live: end after this long.")
+]
+Reconnect = Annotated[
+    float | None,
+    Option(
+        metavar="SECONDS",
+        help="Live: how long to try again after a break, or inf. "
+        f"By default {RECONNECT_SECONDS:g}.",
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    Option(
+        metavar="ADDRESS",
+        help="Folder: spread the files over this dask.distributed scheduler.",
     ),
 ]
 Overwrite = Annotated[

@@ -2,20 +2,26 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
 
 import unmurk
 from unmurk.cli.bars import Report
 from unmurk.errors import UnmurkError
+from unmurk.frames import Frame
 from unmurk.media.containers import CODECS, PRESETS
 from unmurk.media.output import check_input
 from unmurk.media.stills import Still
 from unmurk.pixels import Pixels
 from unmurk.settings import check_choice, check_strength
 from unmurk.tasks import TASKS
+
+if TYPE_CHECKING:
+    from unmurk.media.encoders import Settings
 
 Notify = Callable[[str], None]
 
@@ -55,6 +61,23 @@ class Treatment(ABC):
         """Return the files that are read besides INPUT."""
         return [] if self.weights is None else [self.weights]
 
+    def relocated(self, places: Mapping[Path, Path]) -> Self:
+        """Return the same treatment, with its side inputs read from other paths."""
+        return replace(self, weights=self.weights and places[self.weights])
+
+    def encoding(self) -> "Settings":
+        from unmurk.media.encoders import Settings  # Pictures need no PyAV.
+
+        return Settings(self.codec, self.crf, self.preset)
+
+    def rehearse(self) -> None:
+        """Let a bad device or weights file fail once, not again for every file."""
+        self.picture(Still(np.zeros((8, 8, 3), np.uint8)), lambda _: None)
+
+    @abstractmethod
+    def frame_by_frame(self) -> Callable[[Frame], Frame]:
+        """Return a function for one video's frames that never waits for the next."""
+
     @abstractmethod
     def picture(self, still: Still, notify: Notify) -> Pixels: ...
 
@@ -81,6 +104,9 @@ class Treatment(ABC):
 
 
 class Dehaze(Treatment):
+    def frame_by_frame(self) -> Callable[[Frame], Frame]:
+        return unmurk.Dehazer(**self._model_settings())
+
     def picture(self, still: Still, notify: Notify) -> Pixels:
         clear: Pixels = unmurk.dehaze(
             still.pixels, white_level=still.white_level, **self._model_settings()
@@ -111,6 +137,19 @@ class Restore(Treatment):
 
     def side_inputs(self) -> list[Path]:
         return [*super().side_inputs(), *(self.reference or ())]
+
+    def relocated(self, places: Mapping[Path, Path]) -> Self:
+        pair = self.reference and (places[self.reference[0]], places[self.reference[1]])
+        return replace(super().relocated(places), reference=pair)
+
+    def frame_by_frame(self) -> Callable[[Frame], Frame]:
+        from unmurk.engine.keyframes import frame_restorer
+        from unmurk.engine.restoring import Restoration
+
+        job = Restoration.of(**self._task_settings(), **self._model_settings())
+        if not job.strength:
+            return lambda frame: frame
+        return frame_restorer(job, every_frame=self.frames == "all")
 
     def picture(self, still: Still, notify: Notify) -> Pixels:
         restored: Pixels = unmurk.restore(

@@ -1,18 +1,19 @@
 """Dehazing a camera or a stream as it plays."""
 
+import logging
+import math
 import os
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from numbers import Real
 from pathlib import Path
 from typing import IO, Self
 
 import numpy as np
 
 from unmurk.engine.dehazer import Dehazer
-from unmurk.errors import UnmurkError, UnmurkWarning
+from unmurk.errors import UnmurkWarning
 from unmurk.frames import Frame
 from unmurk.media.address import Address
 from unmurk.media.encoders import Settings
@@ -21,7 +22,7 @@ from unmurk.media.pipe_writer import PipeWriter
 from unmurk.media.recording import Recording
 from unmurk.media.rgb import to_rgb
 from unmurk.pixels import Pixels
-from unmurk.settings import RECONNECT_SECONDS
+from unmurk.settings import RECONNECT_SECONDS, check_live_times
 
 
 class LiveVideo:
@@ -39,19 +40,28 @@ class LiveVideo:
         may be changed between frames.
     reconnect
         For how many seconds to try again after a break. Then the iteration ends.
+    duration
+        The seconds after which it ends by itself.
+    notify
+        Is told of breaks, on another thread. By default the "unmurk" logger is.
     """
 
     def __init__(
         self,
-        source: str | int,
+        source: str | int | Address,
         treat: Callable[[Frame], Frame] | None = None,
         *,
         reconnect: float = RECONNECT_SECONDS,
+        duration: float | None = None,
+        notify: Callable[[str], None] | None = None,
     ) -> None:
-        self._source = LiveSource(Address.of(source), reconnect)
-        del source  # Some tracebacks show each frame's variables.
-        if not (isinstance(reconnect, Real) and float(reconnect) >= 0):
-            raise UnmurkError(f"reconnect must be 0 or more seconds, not {reconnect!r}")
+        try:
+            address = Address.of(source)
+        finally:
+            del source  # Some tracebacks show each frame's variables.
+        check_live_times(reconnect, duration)
+        notify = notify or logging.getLogger("unmurk").warning
+        self._source = LiveSource(address, reconnect, duration or math.inf, notify)
         self.treat = treat or Dehazer()
         self.original: Frame | None = None
         self.delivered = 0
@@ -63,9 +73,6 @@ class LiveVideo:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def __repr__(self) -> str:
-        return f"<LiveVideo {self.name}: {self.state}>"
 
     def __iter__(self) -> Iterator[Pixels]:
         return map(to_rgb, self.frames())
@@ -87,13 +94,18 @@ class LiveVideo:
 
     @property
     def breaks(self) -> int:
-        """How many times the connection was lost."""
+        """How many times the connection was lost and made again."""
         return self._source.breaks
 
     @property
     def fps(self) -> float | None:
         """The source's frame rate, once it is connected."""
         return float(info.rate) if (info := self._source.info) else None
+
+    @property
+    def pixel_aspect(self) -> float:
+        """A stored pixel's width over its height: 1 until it is connected."""
+        return float(info.pixel_aspect) if (info := self._source.info) else 1.0
 
     def frames(self) -> Iterator[Frame]:
         """Yield treated frames as planes. `original` is the latest, untreated.
@@ -109,15 +121,11 @@ class LiveVideo:
             yield frame
         self.stop_recording()
 
-    def run(self, seconds: float | None = None) -> None:
-        """Treat and record until `stop`, the end, or this many seconds of video."""
+    def run(self) -> None:
+        """Treat and record the frames until they end, and close."""
         with self:
-            for frame in self.frames():
-                if (
-                    seconds is not None
-                    and frame.seconds + 1.5 / (self.fps or 1) > seconds
-                ):
-                    break
+            for _ in self.frames():
+                pass
 
     def record(
         self,
@@ -143,6 +151,10 @@ class LiveVideo:
             )
         else:
             outlet = PipeWriter(destination, str(getattr(destination, "name", "pipe")))
+        self.send_to(outlet)
+
+    def send_to(self, outlet: Recording | PipeWriter) -> None:
+        """Do as `record` does, with an outlet that is already checked."""
         with self._writing:
             self.stop_recording()
             self._outlet = outlet

@@ -49,9 +49,20 @@ class Address:
     location: str = field(repr=False)
 
     @classmethod
-    def of(cls, source: str | int) -> "Address":
+    def of(cls, source: "str | int | Address") -> "Address":
         """Read a URL, "camera:" with a number or a name, or a camera's number."""
-        text = f"camera:{source}" if isinstance(source, int) else str(source)
+        if isinstance(source, Address):
+            return source
+        try:
+            return cls._read(
+                f"camera:{source}" if isinstance(source, int) else str(source)
+            )
+        except UnmurkError as error:
+            del source  # Some tracebacks show each frame's variables.
+            raise error.with_traceback(None) from None
+
+    @classmethod
+    def _read(cls, text: str) -> "Address":
         if _CAMERA.match(text):
             return cls(text, "camera", text.removeprefix("camera:"))
         name, url = safe_name(text), _URL.fullmatch(text)

@@ -1,5 +1,6 @@
 """One connection to a camera or a stream: the only place that opens the network."""
 
+import errno
 import ssl
 import sys
 import time
@@ -25,12 +26,18 @@ _DEMUXERS = (
     "rtsp,rtp,hls,mpjpeg,mjpeg,jpeg_pipe,mpegts,mpeg,flv,live_flv,mov,matroska,ogg,asf,"
     "avi,nut,ivf,h264,hevc,yuv4mpegpipe,aac,ac3,eac3,mp3,webvtt"
 )
+_PLATFORM = sys.platform
 _CAMERA_DRIVERS = {"linux": "v4l2", "darwin": "avfoundation", "win32": "dshow"}
 _CAMERA_SETTINGS = {"size": "video_size", "fps": "framerate", "format": "input_format"}
 _FASTEST_RATE = 1000
 # Some cameras give this as the length of an endless stream.
 _ENDLESS_SIZES = (2**31 - 1, 2**32 - 1, 2**63 - 1)
 _THREADED_PIXELS = 2560 * 1600
+_ENCRYPTED = ("https", "rtsps", "rtmps")
+_UNTRUSTED = (
+    "the secure connection failed; if the source signs its own certificate, "
+    "name a copy of that in the environment variable SSL_CERT_FILE"
+)
 _CAUSES = {
     av.error.ExitError: "no answer",
     av.error.EOFError: "no video arrived",
@@ -125,7 +132,10 @@ def _open(address: Address) -> InputContainer:
         )
     except av.FFmpegError as error:
         cause = _CAUSES.get(type(error), error.strerror)
-    # Raised out here, because FFmpeg's error quotes the URL and must not be chained.
+        if error.errno == errno.EIO and address.scheme in _ENCRYPTED:
+            cause = _UNTRUSTED
+    # FFmpeg's error quotes the URL, and some tracebacks show each frame's variables.
+    del location
     raise UnmurkError(f"{address.name}: cannot open: {cause}")
 
 
@@ -146,7 +156,7 @@ def _stream_options(address: Address) -> dict[str, str]:
 def _camera(address: Address) -> tuple[str, str, dict[str, str]]:
     """Return FFmpeg's name for the camera, its driver, and the driver's options."""
     device, _, query = address.location.partition("?")
-    driver = _CAMERA_DRIVERS.get(sys.platform, "v4l2")
+    driver = _CAMERA_DRIVERS.get(_PLATFORM, "v4l2")
     # macOS refuses FFmpeg's default of 29.97.
     options = {"framerate": "30"} if driver == "avfoundation" else {}
     for key, value in parse_qsl(query, keep_blank_values=True):

@@ -11,6 +11,7 @@ from unmurk.errors import UnmurkError
 from unmurk.frames import Frame
 from unmurk.media.containers import CODECS, CONTAINERS, PRESETS, Container
 from unmurk.media.describe import origin_of
+from unmurk.media.output import refuse_url
 from unmurk.media.pixel_format import PixelFormat, planar_format
 
 _DEFAULT_PRESET = "veryfast"
@@ -50,6 +51,7 @@ class Settings:
 
     def container_for(self, path: Path) -> Container:
         """Check the settings against the file's name, and return its format."""
+        refuse_url(path)
         container = CONTAINERS.get(path.suffix.lower())
         if container is None:
             raise UnmurkError(

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from fractions import Fraction
 from typing import Literal
@@ -37,11 +37,18 @@ class LiveSource:
     """Decodes on a thread, from the first request for a frame until `stop`.
 
     If the first connection fails, so does the iteration. After a later break it tries
-    for `reconnect` seconds, and then ends.
+    for `reconnect` seconds, and then ends. It also ends after `duration` seconds.
     """
 
-    def __init__(self, address: Address, reconnect: float) -> None:
-        self.address, self._reconnect = address, reconnect
+    def __init__(
+        self,
+        address: Address,
+        reconnect: float,
+        duration: float,
+        notify: Callable[[str], None],
+    ) -> None:
+        self.address, self._notify = address, notify
+        self._reconnect, self._duration = reconnect, duration
         self.state: State = "connecting"
         self.dropped = self.breaks = 0
         self.has_sound = self.is_file = False
@@ -50,7 +57,6 @@ class LiveSource:
         self._changed = threading.Condition()
         self._next: Frame | None = None
         self._deadline = 0.0
-        self._last_seen: float | None = None
         self._failure: BaseException | None = None
         self._backlog: Backlog | None = None
         self._thread = threading.Thread(
@@ -109,14 +115,17 @@ class LiveSource:
                 return
             self.dropped += self._next is not None
             self._next, self._deadline = frame, due + _LATE_SECONDS
-            self._last_seen = time.monotonic()
+            is_back = self.state == "reconnecting"
+            self.breaks += is_back
             self._enter("live")
+        if is_back:
+            self._notify(f"{self.address.name}: connected again")
 
     def _run(self) -> None:
         try:
             with unlogged():
                 self._play()
-                if self._last_seen is None and not self._is_over():
+                if self.state == "connecting":
                     raise self._no_pictures()
                 while self.state == "live" and not self.is_file:
                     self._recover()
@@ -128,9 +137,13 @@ class LiveSource:
 
     def _recover(self) -> None:
         """Play the first connection that gives a picture, if one does in time."""
-        give_up, pause = time.monotonic() + self._reconnect, _FIRST_PAUSE
-        self.breaks += 1
+        now, pause, cause = time.monotonic(), _FIRST_PAUSE, ""
+        left = self._duration - self._timeline.seconds_at(now)
+        give_up = now + min(self._reconnect, left)
         self._enter("reconnecting")
+        if not self._reconnect:
+            return
+        self._notify(f"{self.address.name}: the video has stopped; trying to reconnect")
         while self.state == "reconnecting" and time.monotonic() + pause < give_up:
             with self._changed:
                 if self._changed.wait_for(self._is_over, pause):
@@ -138,8 +151,10 @@ class LiveSource:
             pause = min(2 * pause, _LONGEST_PAUSE)
             try:
                 self._play()
-            except UnmurkError:
-                continue
+            except UnmurkError as error:
+                cause = f" ({str(error).removeprefix(f'{self.address.name}: ')})"
+        if self.state == "reconnecting":
+            self._notify(f"{self.address.name}: it has not come back{cause}")
 
     def _play(self) -> None:
         connection = Connection(self.address)
@@ -147,7 +162,8 @@ class LiveSource:
         with closing(backlog):
             if self._is_over():
                 return
-            self.is_file, self.has_sound = connection.is_file, connection.has_sound
+            if self.state == "connecting":
+                self.is_file, self.has_sound = connection.is_file, connection.has_sound
             rate = connection.rate or backlog.measure_rate() or _USUAL_RATE
             self.info = self.info or StreamInfo(
                 TIME_BASE, rate, is_steady=False, pixel_aspect=connection.pixel_aspect
@@ -161,7 +177,7 @@ class LiveSource:
         if self.is_file and connection.is_broken and not self._is_over():
             raise UnmurkError(f"{self.address.name}: the file broke off before its end")
 
-    def _decode(self, connection: Connection, backlog: Backlog, duration: int) -> None:
+    def _decode(self, connection: Connection, backlog: Backlog, ticks: int) -> None:
         describe: Describer | None = None
         give_up = time.monotonic() + _FIRST_PICTURE_SECONDS
         for pictures, arrived in _pictures(connection, backlog):
@@ -174,7 +190,9 @@ class LiveSource:
                 )
                 stamp = picture.dts if picture.pts is None else picture.pts
                 seconds, due = self._timeline.place(stamp, arrived)
-                frame = describe(picture, round(seconds / TIME_BASE), duration)
+                frame = describe(picture, round(seconds / TIME_BASE), ticks)
+                if frame.seconds >= self._duration:
+                    self._enter("ended")
                 self._offer(frame, due, connection.needs_pacing)
             is_behind = time.monotonic() > self._deadline + _HOPELESS_SECONDS
             if pictures and is_behind and not self.is_file:

@@ -10,7 +10,7 @@ from av.video.reformatter import ColorRange
 from unmurk.errors import UnmurkError, UnmurkWarning
 from unmurk.frames import Frame
 from unmurk.media.describe import ColourTags, all_planes, alpha_of, origin_of
-from unmurk.media.encoding import StreamInfo, _field_order
+from unmurk.media.encoding import StreamInfo, field_order
 from unmurk.media.pixel_format import PixelFormat
 from unmurk.media.recode import blank_frame, recode, turned_upright
 from unmurk.media.y4m import DEPTHS, SITINGS, SUBSAMPLINGS, Header, PipedOrigin
@@ -23,25 +23,24 @@ _FFMPEG_TRANSFERS = {"hlg": "arib-std-b67", "pq": "smpte2084"}
 class PipeWriter:
     """Writes upright frames of one format. A closed pipe raises `BrokenPipeError`.
 
-    With `header`, that of the stream the frames came from, every tag passes through.
+    Set `header` to that of the stream the frames came from, and every tag is kept.
     """
 
-    def __init__(
-        self, pipe: IO[bytes], name: str, header: Header | None = None
-    ) -> None:
+    def __init__(self, pipe: IO[bytes], name: str) -> None:
         if pipe.isatty():
             raise UnmurkError(
                 f"{name}: this is a terminal, which cannot show video; "
                 "pipe it to a program, as in | ffplay -"
             )
-        self._pipe, self.name, self._header = pipe, name, header
+        self._pipe, self.name = pipe, name
+        self.header: Header | None = None
         self._model: Frame | None = None
         self.count = 0
 
     def write(self, frame: Frame, info: StreamInfo) -> None:
         parts: list[bytes | memoryview] = []
         if self._model is None:
-            self._header = header = self._header or self._header_for(frame, info)
+            self.header = header = self.header or self._header_for(frame, info)
             self._model = blank_frame(header.layout, header.tags, header.shape)
             if origin_of(frame).layout.family != "gbr":
                 coding = replace(frame.coding, bits=header.layout.bits)
@@ -73,7 +72,7 @@ class PipeWriter:
         line = (
             f"YUV4MPEG2 W{width} H{height} "
             f"F{info.rate.numerator}:{info.rate.denominator} "
-            f"I{_INTERLACINGS[0 if is_turned else _field_order(first)]} "
+            f"I{_INTERLACINGS[0 if is_turned else field_order(first)]} "
             f"A{aspect.numerator}:{aspect.denominator} "
             f"C{_colour_format(layout, is_sideways, info.chroma_location)} "
             f"XCOLORRANGE={'FULL' if is_full else 'LIMITED'}\n"

@@ -25,11 +25,15 @@ class Moment(NamedTuple):
 
 
 class Timeline:
-    """One rising clock for all connections, on which a break lasts as long as it did."""
+    """One rising clock for all connections, on which a break takes its true time."""
 
     def __init__(self) -> None:
         self._last: Moment | None = None
         self._origin = self._arrived = 0.0
+
+    def seconds_at(self, instant: float) -> float:
+        """Return the time that a frame would get if it arrived after a break."""
+        return instant - self._origin
 
     def connect(
         self, time_base: Fraction | None, rate: Fraction, *, is_paced: bool = False
@@ -52,7 +56,9 @@ class Timeline:
                 self._origin = arrived
             earliest = self._last.seconds + self._interval if self._last else 0.0
             allowance = 0 if self._is_paced else _START_SECONDS
-            moment = Moment(max(arrived - self._origin, earliest), arrived + allowance)
+            moment = Moment(
+                max(self.seconds_at(arrived), earliest), arrived + allowance
+            )
         else:
             step, waited = stamped - self._stamped, arrived - self._arrived
             if step > waited + self._interval + _LEAP_SECONDS:
