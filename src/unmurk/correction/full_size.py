@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from unmurk.correction.field import Correction
+from unmurk.correction.recycling import recycled
 from unmurk.correction.resample import Size, resize, size_of
 from unmurk.correction.stretching import (
     Floats,
@@ -54,7 +55,7 @@ _LARGEST_TEAM = 16
 def shrink(samples: NDArray[Any], size: Size, scale: float) -> Floats:
     """Return `scale` times the (C, h, w) area means of (H, W, C) samples."""
     height, width, channels = samples.shape
-    out = np.empty((channels, *size), np.float32)
+    out = recycled((channels, *size), np.float32)
     rows, areas = _readable(samples), _column_areas(width, size[1], channels)
     spare = RUN + areas[1][0].size
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from unmurk.correction import full_size
 from unmurk.correction.field import Correction, mix_channels
 from unmurk.correction.fused import fused_kernels
+from unmurk.correction.recycling import recycled
 from unmurk.correction.resample import Size, shrink
 from unmurk.correction.transfers import download, upload
 
@@ -55,7 +56,7 @@ def holds_floats(samples: Samples) -> bool:
 def empty_like(samples: Samples) -> Any:
     if isinstance(samples, Tensor):
         return samples.new_empty(samples.shape)
-    return np.empty(samples.shape, samples.dtype)
+    return recycled(samples.shape, samples.dtype)
 
 
 def shrink_samples(samples: Samples, size: Size, scale: float = 1) -> Tensor:

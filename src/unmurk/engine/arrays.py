@@ -18,6 +18,7 @@ from unmurk.correction.workers import in_order, worker_count
 from unmurk.engine.devices import choose_device
 from unmurk.engine.gpu_pictures import run_on_gpu, white_level_of
 from unmurk.errors import UnmurkError
+from unmurk.media.address import safe_name
 from unmurk.pixels import Layout, Pixels, check_dtype, find_white_level
 
 Device = str | torch.device
@@ -47,7 +48,8 @@ def map_pictures(job: Job, image: Any, white_level: float | None) -> Any:
     check_white_level(white_level)
     if isinstance(image, str | PathLike):
         raise UnmurkError(
-            f"{image}: an array of pixels is needed here, not a file name"
+            f"{safe_name(str(image))}: an array of pixels is needed here, "
+            "not a file name"
         )
     if is_list_of_images(image):
         return [map_pictures(job, each, white_level) for each in image]
@@ -87,7 +89,7 @@ def _map_array(job: Job, image: Pixels, white: float | None) -> Pixels:
     layout = Layout.of(image.shape)
     white = white or find_white_level(image)
     device = choose_device(job.device)
-    result = np.empty(image.shape, image.dtype)
+    result = empty_like(image)
     pictures, results = as_pictures(image, layout), as_pictures(result, layout)
     if device.type != "cpu":
         run_on_gpu(job, pictures, results, white, device)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from unmurk.correction.field import Correction
+from unmurk.correction.recycling import recycled
 from unmurk.correction.resample import Size, halved, size_of
 from unmurk.correction.stretching import (
     Floats,
@@ -88,7 +89,7 @@ class FusedPyramid:
             plans = self._base_net.plan(halved(size)), self._attention_net.plan(size)
             self._own.memory, self._own.size = (_workspace(size), *plans), size
         planes, memory = guide.contiguous().numpy()[0], self._own.memory
-        fields = np.empty((1, 4, *size), np.float32)
+        fields = recycled((1, 4, *size), np.float32)
         as_team(lambda team: _forward(planes, *memory, fields[0], team), _LARGEST_TEAM)
         return Correction(*map(torch.from_numpy, (fields[:, :1], fields[:, 1:])))
 
