@@ -50,6 +50,8 @@ Mixing = tuple[tuple[np.float32, ...], ...]
 _SAMPLES_WORTH_A_THREAD = 400_000
 # By then, memory is the limit.
 _LARGEST_TEAM = 16
+# The hardware does not foresee a walk along many rows at once.
+_AHEAD = 384
 
 
 def shrink(samples: NDArray[Any], size: Size, scale: float) -> Floats:
@@ -101,7 +103,8 @@ def correct(
         bands,
         column_taps(small_width, width, channels),
     )
-    scratch = 5, max(padded(small_width * channels), 2 * height // small_height + 2)
+    length = padded(width * channels) + RUN
+    scratch = 5, max(length, 2 * height // small_height + 2)
     as_team(
         lambda team: _correct(*arguments, aligned_zeros(scratch), team),
         _team_size(samples),
@@ -185,7 +188,7 @@ def _shrink(
             count = length - x
             total = floats(load_run(source, first * stride + x, count)) * first_share
             for y in range(first + 1, last + 1):
-                prefetch(source, y * stride + x + 512)
+                prefetch(source, y * stride + x + _AHEAD)
                 line = floats(load_run(source, y * stride + x, count))
                 total = total + line * (share if y < last else last_share)
             store(sums, x, total)
@@ -224,13 +227,13 @@ def _interleave(
 
 
 @inlined
-def _run_of(rows: Floats, row: int, columns: Any, channels: int) -> Any:
+def _widened_run(row: Floats, taps: Floats, x: int, channels: int) -> Any:
     return joined(
         (
-            widened(rows, row, columns[0], channels),
-            widened(rows, row, columns[1], channels),
-            widened(rows, row, columns[2], channels),
-            widened(rows, row, columns[3], channels),
+            widened(row, taps_at(taps, x), channels),
+            widened(row, taps_at(taps, x + LANES), channels),
+            widened(row, taps_at(taps, x + 2 * LANES), channels),
+            widened(row, taps_at(taps, x + 3 * LANES), channels),
         )
     )
 
@@ -249,43 +252,41 @@ def _correct(
     limits: tuple[float, float, float],
     bands: NDArray[np.int64],
     taps: Floats,
-    small: Floats,
+    scratch: Floats,
     team: Team,
 ) -> None:
+    """Go down each band between two field rows, with both in registers."""
     channels = len(pixel)
     small_height, length, height = len(gain), width * channels, bands[-1]
     black, white, rounding = limits
-    held = -1
+    gains, offsets, downs = scratch[0], scratch[1], scratch[2]
+    # One field row at full width. A band's lower row is the next one's upper.
+    wide_gains, wide_offsets, wide_row = scratch[3], scratch[4], -1
     for above in shared_range(team, small_height):
         top, bottom = bands[above], bands[above + 1]
         if top == bottom:
             continue
-        # Even and odd rows have slots of their own, so the next band finds its first.
-        below = min(above + 1, small_height - 1)
-        for row in range(above + (above == held), below + 1):
-            slot = row % 2
-            _interleave(gain, offset, row, pixel, mixing, small[slot], small[slot + 2])
-        upper, lower, held = above % 2, below % 2, below
+        if wide_row != above:
+            _interleave(gain, offset, above, pixel, mixing, gains, offsets)
+            for x in range(0, length, LANES):
+                store(wide_gains, x, widened(gains, taps_at(taps, x), channels))
+                store(wide_offsets, x, widened(offsets, taps_at(taps, x), channels))
+        wide_row = min(above + 1, small_height - 1)
+        _interleave(gain, offset, wide_row, pixel, mixing, gains, offsets)
         for y in range(top, bottom):
-            small[4, y - top] = position(y, small_height, height) - above
+            downs[y - top] = position(y, small_height, height) - above
         for x in range(0, length, RUN):
-            columns = (
-                taps_at(taps, x),
-                taps_at(taps, x + LANES),
-                taps_at(taps, x + 2 * LANES),
-                taps_at(taps, x + 3 * LANES),
-            )
-            scale, shift = (
-                _run_of(small, upper, columns, channels),
-                _run_of(small, upper + 2, columns, channels),
-            )
-            scale_rise = _run_of(small, lower, columns, channels) - scale
-            shift_rise = _run_of(small, lower + 2, columns, channels) - shift
+            scale, shift = load_run(wide_gains, x), load_run(wide_offsets, x)
+            next_scale = _widened_run(gains, taps, x, channels)
+            next_shift = _widened_run(offsets, taps, x, channels)
+            store(wide_gains, x, next_scale)
+            store(wide_offsets, x, next_shift)
+            scale_rise, shift_rise = next_scale - scale, next_shift - shift
             shift = shift + rounding
             for y in range(top, bottom):
-                down = small[4, y - top]
-                prefetch(source, y * stride + x + 256)
-                prefetch(out, y * out_stride + x + 256)
+                down = downs[y - top]
+                prefetch(source, y * stride + x + _AHEAD)
+                prefetch(out, y * out_stride + x + _AHEAD)
                 old = load_run(source, y * stride + x, length - x)
                 exact = (scale + down * scale_rise) * floats(old) + (
                     shift + down * shift_rise

@@ -77,10 +77,10 @@ def taps_at(taps: Floats, x: int) -> Any:
 
 
 @inlined
-def widened(rows: Floats, row: int, column: Any, channels: int) -> Any:
+def widened(row: Floats, column: Any, channels: int) -> Any:
     """Return a vector of a row that is made no shorter. `column` is from `taps_at`."""
     start, lanes, share = column
-    left, right = load(rows, (row, start)), load(rows, (row, start + channels))
+    left, right = load(row, start), load(row, start + channels)
     return lerp(picked(left, lanes), picked(right, lanes), share)
 
 

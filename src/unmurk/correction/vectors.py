@@ -259,11 +259,27 @@ def cast_like(code: Emitter) -> Any:
     if isinstance(element, types.Float):
         return builder.fpext(values, code.result)
     whole = builder.fptosi(values, ir.VectorType(INT, code.result.count))
+    if "avx512bw" in CPU_FEATURES and code.result_kind == Vector(types.uint8, RUN):
+        return _packed_bytes(code, whole)
     for comparison, limit in ((">", 0), ("<", element.maxval)):
         limits = code.splat(INT(limit), code.result.count)
         is_inside = builder.icmp_signed(comparison, whole, limits)
         whole = builder.select(is_inside, whole, limits)
     return builder.trunc(whole, code.result)
+
+
+def _packed_bytes(code: Emitter, whole: Any) -> Any:
+    """Four instructions, where LLVM would choose eleven."""
+    quarters = [code.shuffle(whole, range(at, at + 16)) for at in range(0, 64, 16)]
+    words = ir.VectorType(ir.IntType(16), 32)
+    halves = (
+        code.call("llvm.x86.avx512.packssdw.512", words, *quarters[at : at + 2])
+        for at in (0, 2)
+    )
+    mixed = code.call("llvm.x86.avx512.packuswb.512", code.result, *halves)
+    fours = code.builder.bitcast(mixed, quarters[0].type)
+    in_order = code.shuffle(fours, [at % 4 * 4 + at // 4 for at in range(16)])
+    return code.builder.bitcast(in_order, code.result)
 
 
 def _joined(code: Emitter) -> Any:
