@@ -140,7 +140,8 @@ class Restore(Treatment):
 
     def relocated(self, places: Mapping[Path, Path]) -> Self:
         pair = self.reference and (places[self.reference[0]], places[self.reference[1]])
-        return replace(super().relocated(places), reference=pair)
+        weights = self.weights and places[self.weights]
+        return replace(self, weights=weights, reference=pair)
 
     def frame_by_frame(self) -> Callable[[Frame], Frame]:
         from unmurk.engine.keyframes import frame_restorer
