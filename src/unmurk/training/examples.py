@@ -8,7 +8,7 @@ import numpy as np
 from unmurk.training.camera import as_floats, record, smear, stamp
 from unmurk.training.darkness import add_sensor_noise, darken
 from unmurk.training.data import Library
-from unmurk.training.haze import add_haze, reachable_target, with_fog_bank
+from unmurk.training.haze import add_haze, reachable_target, underexposed, with_fog_bank
 from unmurk.training.rain import add_rain
 from unmurk.training.scenes import Picture, Random, lifted
 from unmurk.training.views import Framing, Pair
@@ -41,7 +41,11 @@ def _plain_example(rng: Random, library: Library, task: str, framing: Framing) -
     real, moved = _SHARES[task] if is_varied else (0, 0)
     chance = rng.random()
     if chance < real:
-        degraded, clean = framing.of_pair(rng, library.real_pair(rng, task).pixels)
+        pixels = library.real_pair(rng, task).pixels
+        sideways = task != "rain" and rng.random() < 0.15
+        degraded, clean = (framing.sideways if sideways else framing.of_pair)(
+            rng, pixels
+        )
         return _varied(rng, task, as_floats(degraded), as_floats(clean))
     photo = library.photo(rng)
     if chance < real + moved:
@@ -67,9 +71,11 @@ def _plain_example(rng: Random, library: Library, task: str, framing: Framing) -
 
 def synthetic_pair(rng: Random, task: str, picture: Picture, layout: Picture) -> Pair:
     """Degrade a clean picture. Some get a mixture: rain in haze, or haze at dusk."""
-    mixed = rng.random() < 0.07
+    mixed = rng.random() < 0.05
     if task == "haze":
         hazy, target = add_haze(rng, _with_true_blacks(picture), layout)
+        if target.mean() < hazy.mean() - 0.1:
+            hazy = underexposed(rng, hazy)
         return record(rng, smear(rng, hazy) if rng.random() < 0.4 else hazy), target
     if task == "rain":
         scene, target = add_haze(rng, picture, layout) if mixed else (picture, picture)
@@ -89,8 +95,8 @@ def synthetic_pair(rng: Random, task: str, picture: Picture, layout: Picture) ->
 def _varied(rng: Random, task: str, degraded: Picture, clean: Picture) -> Pair:
     """Make many examples of one real pair."""
     if task == "low-light":
-        if rng.random() < 0.6:
-            degraded = degraded * float(np.exp(rng.normal(0.05, 0.25)))
+        if rng.random() < 0.8:
+            degraded = degraded * float(np.exp(rng.normal(0.05, 0.3)))
         if rng.random() < 0.7:
             # Compression and resizing have smoothed away some of the real noise.
             degraded = add_sensor_noise(rng, degraded, rng.uniform(0, 0.007))
@@ -102,6 +108,8 @@ def _varied(rng: Random, task: str, degraded: Picture, clean: Picture) -> Pair:
         if rng.random() < 0.22:
             degraded, clean = with_fog_bank(rng, degraded, clean)
             degraded = record(rng, smear(rng, degraded))
+        else:
+            degraded = underexposed(rng, degraded)
     if rng.random() < (0.3 if task == "haze" else 0.1):
         degraded = degraded + 0.7 * rng.random() ** 1.5 * (clean - degraded)
     return _recoloured(rng, (degraded, clean)) if task == "haze" else (degraded, clean)

@@ -19,7 +19,7 @@ from unmurk.training.scenes import (
 
 # Below this transmission nothing can be recovered. Targets keep the haze that lies
 # beyond it, so that models leave such places calm and don't amplify their noise.
-_FAINTEST = 0.12
+_FAINTEST = 0.09
 
 
 def add_haze(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Picture]:
@@ -59,9 +59,9 @@ def add_haze(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Pic
     if weather != "veil":
         # Fog hides the sky altogether, and no model can know what was there.
         scene += full(sky) * (airlight - scene)
-    in_linear_light = weather != "veil" and rng.random() < 0.4
+    in_linear_light = weather != "veil" and rng.random() < 0.45
     if in_linear_light:
-        transmission **= 0.6
+        transmission **= rng.uniform(0.55, 0.9)
 
     def veiled(share: Picture) -> Picture:
         if in_linear_light:
@@ -99,6 +99,14 @@ def with_fog_bank(
     cloud = resized(np.minimum(colour * shading, 1).astype(np.float32), height, width)
     seen, kept = (cv2.merge([share] * 3) for share in (clear, np.minimum(3 * clear, 1)))
     return cloud + seen * (hazy - cloud), cloud + kept * (clean - cloud)
+
+
+def underexposed(rng: Random, hazy: Picture) -> Picture:
+    """Dim a picture at times, as a camera does that meters for the bright haze.
+
+    Taking a veil away only darkens, so without these a dull scene ends up gloomy.
+    """
+    return hazy * rng.uniform(0.5, 0.9) if rng.random() < 0.1 else hazy
 
 
 def reachable_target(hazy: Picture, clean: Picture) -> Picture:

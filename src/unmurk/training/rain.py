@@ -13,7 +13,7 @@ def add_rain(rng: Random, scene: Picture) -> Picture:
     """Return the scene behind one to three curtains of rain."""
     height, width = scene.shape[:2]
     slant = float(np.clip(rng.normal(0, 0.33), -1, 1))
-    style = rng.choice(["streaks", "sheets", "drops"], p=[0.76, 0.14, 0.1])
+    style = rng.choice(["streaks", "sheets", "drops"], p=[0.7, 0.21, 0.09])
     draw = {"streaks": _streaks, "sheets": _sheets, "drops": _drops}[str(style)]
     rain = np.zeros((height, width), np.float32)
     for _ in range(rng.choice([1, 2, 3], p=[0.6, 0.3, 0.1])):
@@ -27,6 +27,9 @@ def add_rain(rng: Random, scene: Picture) -> Picture:
     if rng.random() < 0.3:
         rain *= np.exp(0.35 * smooth_noise(rng, height, width, 4))
 
+    if style == "sheets" and rng.random() < 0.6:
+        # A downpour takes much of the light.
+        scene = cv2.pow(scene, rng.uniform(1.1, 1.8)) * rng.uniform(0.8, 1)
     cover = cv2.merge([np.minimum(rain, 1)] * 3).astype(np.float32)
     if rng.random() < (0.6 if style == "streaks" else 0.2):
         return np.asarray(np.minimum(scene + cover, 1))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -78,6 +78,11 @@ class Framing:
         """Return the same part of both pictures."""
         window = self.window(rng, pair[0].shape)
         return window.pixels(pair[0], self.size), window.pixels(pair[1], self.size)
+
+    def sideways(self, rng: Random, pair: tuple[Bytes, Bytes]) -> tuple[Bytes, Bytes]:
+        """As `of_pair`, with rows for columns."""
+        first, second = replace(self, size=self.size[::-1]).of_pair(rng, pair)
+        return np.asarray(cv2.transpose(first)), np.asarray(cv2.transpose(second))
 
 
 def packed(pictures: Sequence[Picture]) -> Tensor:
