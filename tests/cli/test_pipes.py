@@ -157,6 +157,7 @@ def test_a_cut_anywhere_within_a_frame_is_noticed(length):
         ("- -", b"YUV4MPEG2 W8 H8 C420p99\n", "'420p99' is not supported"),
         ("- -", b"YUV4MPEG2 W8 H8 F-1\n", "F-1 is not a ratio"),
         ("- -", GREY + b"x" * 999, "frame 0 does not start where"),
+        ("- -", b"YUV4MPEG2 W7 H8 C420p10\n" + 2 * (b"FRAME\n" + bytes(168)), "odd"),
         ("- - --frame-range 5 9", GREY + FRAME, "ends before frame 5"),
         ("- a.png", GREY + FRAME, "cannot write a video with this extension"),
         ("- .", GREY + FRAME, "this is a folder"),

@@ -28,6 +28,7 @@ class Camera(socketserver.ThreadingTCPServer):
 
     `sessions` gives the frames that each connection gets before it is cut; one that is
     0, or not in the list, is refused. Timestamps start again on each connection.
+    It can also serve `files` by path, or `replies` of no stated length in turn.
     """
 
     daemon_threads = True
@@ -38,6 +39,7 @@ class Camera(socketserver.ThreadingTCPServer):
         self.fps, self.burst = settings.pop("fps", FPS), settings.pop("burst", 1)
         self.sizes = list(settings.pop("sizes", []))
         self.files = settings.pop("files", {})
+        self.replies = list(settings.pop("replies", []))
         assert not settings
         self.requests, self.hung_up = [], threading.Event()
         self.started = time.monotonic()
@@ -121,6 +123,9 @@ class _Viewer(socketserver.StreamRequestHandler):
             return
         if (body := camera.files.get(request.split()[1])) is not None:
             send(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+            return
+        if camera.replies:
+            send(b"HTTP/1.0 200 OK\r\n\r\n" + camera.replies.pop(0))
             return
         length, size = self._session()
         if not length:

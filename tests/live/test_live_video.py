@@ -17,7 +17,6 @@ import numpy as np
 import pytest
 
 import unmurk
-from unmurk.errors import UnmurkWarning
 from unmurk.media.y4m import Y4mReader
 from unmurk.samples import sample_path
 
@@ -250,6 +249,38 @@ def test_a_url_in_place_of_a_file_is_neither_opened_nor_quoted(camera):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.webm"])
+def test_sound_stays_with_its_picture_through_drops_and_a_break(camera, name):
+    """The camera beeps for as long as it sees white."""
+    when = "between(t,0.6,0.99)"
+    ffmpeg(
+        f"-f lavfi -i color=black:128x72:d=1.4,drawbox=t=fill:c=white:enable='{when}' "
+        f"-f lavfi -i aevalsrc='sin(3000*t)*{when}':s=8000:d=1.4 -c:a pcm_mulaw in.flv"
+    )
+    gate = camera(replies=[Path("in.flv").read_bytes(), b"", b"", b""] * 2)
+    live = unmurk.LiveVideo(gate.url(), untouched, reconnect=9)
+    live.record(name)
+    with live:
+        for _ in live:
+            time.sleep(0.07)
+            if live.delivered + live.dropped == 70:
+                break
+    assert live.dropped
+    with av.open(name) as video:
+        seen = [
+            (f.time, f.to_ndarray(format="gray").mean()) for f in video.decode(video=0)
+        ]
+    with av.open(name) as video:
+        heard = [(f.time, f.to_ndarray().std()) for f in video.decode(audio=0)]
+    beeps = np.array([time for time, loudness in heard if loudness > 0.3])
+    distances = np.array([(np.abs(beeps - time).min(), grey) for time, grey in seen])
+    is_white = distances[:, 1] > 128
+    assert np.ptp(beeps) > 2
+    assert distances[is_white, 0].max() < 0.03
+    assert distances[~is_white, 0].min() > 0.005
+    assert len(beeps) == pytest.approx(0.8 / 0.0207, abs=6)
+
+
 def playlist(*segments):
     listed = "".join(f"#EXTINF:0.6,\n{segment}\n" for segment in segments)
     return f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n{listed}#EXT-X-ENDLIST\n".encode()
@@ -277,8 +308,7 @@ def test_a_served_playlist_plays_once_and_cannot_read_a_local_file(camera):
     for path in ("/a.m3u8", "/a.ts"):
         live = unmurk.LiveVideo(gate.url(path=path), lambda f: time.sleep(0.1) or f)
         live.record("a.mp4", overwrite=True)
-        with pytest.warns(UnmurkWarning, match="sound"):
-            live.run()
+        live.run()
         assert (live.delivered, live.dropped, live.breaks) == (15, 0, 0)
     with pytest.raises(unmurk.UnmurkError, match="cannot open"):
         unmurk.LiveVideo(gate.url(path="/local.m3u8"), untouched).run()

@@ -15,7 +15,7 @@ MILLISECONDS, RATE = Fraction(1, 1000), Fraction(25)
 def placed(*connections, time_base=MILLISECONDS):
     timeline, moments = Timeline(), []
     for frames in connections:
-        timeline.connect(time_base, RATE)
+        timeline.connect(time_base, RATE, now=0)
         moments += [timeline.place(stamp, arrived) for stamp, arrived in frames]
     return np.array(moments).T
 
@@ -30,6 +30,11 @@ def test_a_camera_that_sets_its_clock_leaves_no_gap(leap):
     stamps = [0, 40, 80 + leap, 120 + leap]
     seconds, _ = placed([(stamp, n * 0.04) for n, stamp in enumerate(stamps)])
     assert seconds == pytest.approx([0, 0.04, 0.08, 0.12])
+
+
+def test_a_sender_that_starts_again_unannounced_leaves_its_gap():
+    seconds, _ = placed([(9000, 0.0), (9040, 0.04), (0, 3.0), (40, 3.04)])
+    assert seconds == pytest.approx([0, 0.04, 3, 3.04])
 
 
 def test_a_burst_is_not_late_and_leaves_no_lasting_delay():

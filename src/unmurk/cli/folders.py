@@ -63,10 +63,10 @@ def treat_folder(
     unwritten = set()
     with closing(outcomes), bar(bars, source.name, "files/s") as progress:
         progress(0, len(waiting))
-        for done, (path, error) in enumerate(chain(clashes.items(), outcomes), 1):
+        for done, (path, fault) in enumerate(chain(clashes.items(), outcomes), 1):
             progress(done, len(waiting))
-            if error is not None:
-                complain("error", failure_report(path, error))
+            if fault is not None:
+                complain("error", failure_report(path, fault))
                 unwritten.add(path)
 
     failed += [str(path) for path in waiting if path in unwritten]

@@ -10,6 +10,7 @@ from uuid import uuid4
 
 import dask.array
 import numpy as np
+from dask.base import is_dask_collection
 from dask.delayed import delayed
 
 from unmurk.engine.carried import CarriedFile
@@ -52,7 +53,7 @@ def as_dask(image: Any) -> Any:
     stacked = len(Layout.of(image.shape).stack)
     # The networks need the whole picture, however the input was chunked.
     chunks = (1,) * stacked + tuple(image.shape[stacked:])
-    if dask.is_dask_collection(image):
+    if is_dask_collection(image):
         array = dask.array.asarray(image)
     else:
         grouped = _stored_groups(image, stacked)

@@ -5,7 +5,6 @@ import math
 import os
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Self
@@ -13,7 +12,6 @@ from typing import IO, Self
 import numpy as np
 
 from unmurk.engine.dehazer import Dehazer
-from unmurk.errors import UnmurkWarning
 from unmurk.frames import Frame
 from unmurk.media.address import Address
 from unmurk.media.encoders import Settings
@@ -138,8 +136,9 @@ class LiveVideo:
     ) -> None:
         """Write each frame from now on, as the iteration reaches it.
 
-        A file is playable at every moment. "-", for standard output, and an open binary
-        file get YUV4MPEG. Any thread may call this; an earlier recording is completed.
+        A file gets the sound too, and is playable at every moment. "-", for standard
+        output, and an open binary file get YUV4MPEG. Any thread may call this; an
+        earlier recording is completed.
         """
         outlet: Recording | PipeWriter
         if destination == "-":
@@ -162,6 +161,7 @@ class LiveVideo:
     def stop_recording(self) -> int:
         """Complete any recording, and return its frames. Any thread may call this."""
         with self._writing:
+            self._pass_on_sound()
             outlet, self._outlet = self._outlet, None
             if outlet is None:
                 return 0
@@ -183,13 +183,16 @@ class LiveVideo:
     def _write(self, frame: Frame) -> None:
         with self._writing:
             outlet, info = self._outlet, self._source.info
-            if outlet is None or info is None:
-                return
-            is_file = isinstance(outlet, Recording)
-            if is_file and self._source.has_sound and not outlet.count:
-                loss = f"{outlet.name}: the sound of a live source is not recorded"
-                warnings.warn(loss, UnmurkWarning, stacklevel=2)
-            outlet.write(frame, info)
+            if isinstance(outlet, Recording):
+                outlet.channels = self._source.channels
+            if outlet and info:
+                outlet.write(frame, info)
+            self._pass_on_sound()
+
+    def _pass_on_sound(self) -> None:
+        sound = self._source.sound()
+        if isinstance(self._outlet, Recording):
+            self._outlet.add_sound(sound)
 
 
 def _warm_up(dehazer: Dehazer) -> None:

@@ -5,12 +5,14 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import av
 
 from unmurk.media.connection import Connection, unlogged
-from unmurk.media.source import VideoPacket
 
 _MAX_BYTES = 64 * 2**20
+_MAX_SOUND_PACKETS = 200_000
 _MEASURING_SECONDS = 0.6
 # Packets closer than this were waiting in a buffer.
 _BURST_SECONDS = 0.002
@@ -18,7 +20,7 @@ _CLOSING_SECONDS = 0.5
 
 
 class Arrival(NamedTuple):
-    packet: VideoPacket
+    packet: "av.Packet[Any]"
     at: float
 
 
@@ -28,7 +30,11 @@ class Backlog:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._waiting: deque[Arrival] = deque()
-        self._bytes = 0
+        # Each with the number of pictures' packets that came before it.
+        self._sound: deque[tuple[int, av.Packet[Any]]] = deque(
+            maxlen=_MAX_SOUND_PACKETS
+        )
+        self._bytes = self._taken = 0
         self._changed = threading.Condition()
         self._has_ended = False
         self._reader = threading.Thread(
@@ -44,6 +50,11 @@ class Backlog:
                     return
                 arrival = self._take()
             yield arrival
+
+    def sound(self) -> Iterator["av.Packet[Any]"]:
+        """Yield the sound that came ahead of the next picture."""
+        while self._sound and self._sound[0][0] <= self._taken:
+            yield self._sound.popleft()[1]
 
     def skip_to_keyframe(self) -> int:
         """Discard all before the next keyframe, if it is here. Return how many."""
@@ -94,6 +105,7 @@ class Backlog:
     def _take(self) -> Arrival:
         arrival = self._waiting.popleft()
         self._bytes -= arrival.packet.size
+        self._taken += 1
         self._changed.notify_all()
         return arrival
 
@@ -112,7 +124,9 @@ class Backlog:
     def _add(self, arrival: Arrival) -> bool:
         with self._changed:
             self._changed.wait_for(lambda: self._bytes < _MAX_BYTES or self._has_ended)
-            if not self._has_ended:
+            if arrival.packet.stream is self._connection.sound:
+                self._sound.append((self._taken + len(self._waiting), arrival.packet))
+            elif not self._has_ended:
                 self._waiting.append(arrival)
                 self._bytes += arrival.packet.size
                 self._changed.notify_all()

@@ -7,15 +7,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
+from typing import Any, cast
 from urllib.parse import parse_qsl
 
 import av
 from av.container import InputContainer
+from av.format import Flags
 from av.stream import Discard
 
 from unmurk.errors import UnmurkError
 from unmurk.media.address import PROTOCOLS, Address
-from unmurk.media.source import MAX_FRAME_PIXELS, VideoPacket
+from unmurk.media.source import MAX_FRAME_PIXELS
 
 _SILENCE_SECONDS = 10.0
 # A playlist is silent for a whole segment at a time.
@@ -55,9 +57,12 @@ class Connection:
         if not videos:
             container.close()
             raise UnmurkError(f"{address.name}: it has no video that can be decoded")
-        self._stream = stream = max(videos, key=lambda each: each.width * each.height)
+        stream = max(videos, key=lambda each: each.width * each.height)
+        sounds = (each for each in container.streams.audio if each.codec_context)
+        self.sound = next(sounds, None)
+        self._wanted = [stream, self.sound] if self.sound else [stream]
         for other in container.streams:
-            if other is not stream:
+            if other not in self._wanted:
                 other.discard = Discard.all
 
         is_playlist = container.format.name == "hls"
@@ -65,7 +70,7 @@ class Connection:
         self.is_file = bool(length) and length not in _ENDLESS_SIZES
         # These come far faster than they play.
         self.needs_pacing = is_playlist or self.is_file
-        is_untimed = container.format.flags & av.format.Flags.no_timestamps.value
+        is_untimed = container.format.flags & cast(int, Flags.no_timestamps.value)
         self.is_timed = self.is_file or not is_untimed
         self.time_base = stream.time_base or Fraction(1, 90_000)
         rates = (stream.guessed_rate, stream.average_rate) if self.is_timed else ()
@@ -73,7 +78,6 @@ class Connection:
             (each for each in rates if each and each < _FASTEST_RATE), None
         )
         self.pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
-        self.has_sound = bool(container.streams.audio)
         self.is_broken = False
 
         self.decoder = stream.codec_context
@@ -82,11 +86,11 @@ class Connection:
         is_large = stream.width * stream.height > _THREADED_PIXELS
         self.decoder.thread_type = "AUTO" if is_large else "SLICE"
 
-    def packets(self) -> Iterator[VideoPacket]:
-        """Yield the video until it ends, breaks or falls silent."""
+    def packets(self) -> Iterator["av.Packet[Any]"]:
+        """Yield the video and the sound until they end, break or stall."""
         while True:
             try:
-                demuxed = self._container.demux(self._stream)
+                demuxed = self._container.demux(self._wanted)
                 yield from (packet for packet in demuxed if packet.size)
                 return
             except av.error.BlockingIOError:

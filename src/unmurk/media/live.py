@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from fractions import Fraction
@@ -17,6 +18,7 @@ from unmurk.media.backlog import Backlog
 from unmurk.media.connection import Connection, unlogged
 from unmurk.media.describe import Describer, orientation_of
 from unmurk.media.encoding import StreamInfo
+from unmurk.media.live_sound import MOST_WAITING, Sound, SoundDecoder, channels_of
 from unmurk.media.timeline import TIME_BASE, Timeline
 
 State = Literal["connecting", "live", "reconnecting", "ended", "stopped"]
@@ -51,7 +53,9 @@ class LiveSource:
         self._reconnect, self._duration = reconnect, duration
         self.state: State = "connecting"
         self.dropped = self.breaks = 0
-        self.has_sound = self.is_file = False
+        self.is_file = False
+        self.channels = 0
+        self._sound: deque[Sound] = deque(maxlen=MOST_WAITING)
         self.info: StreamInfo | None = None
         self._timeline = Timeline()
         self._changed = threading.Condition()
@@ -71,6 +75,10 @@ class LiveSource:
             yield frame
         if self._failure:
             raise self._failure
+
+    def sound(self) -> list[Sound]:
+        """Return the sound that has come since the last call."""
+        return [self._sound.popleft() for _ in range(len(self._sound))]
 
     def stop(self) -> None:
         """End the iteration at once. Any thread may call this."""
@@ -163,7 +171,8 @@ class LiveSource:
             if self._is_over():
                 return
             if self.state == "connecting":
-                self.is_file, self.has_sound = connection.is_file, connection.has_sound
+                self.is_file = connection.is_file
+                self.channels = channels_of(connection.sound)
             rate = connection.rate or backlog.measure_rate() or _USUAL_RATE
             self.info = self.info or StreamInfo(
                 TIME_BASE, rate, is_steady=False, pixel_aspect=connection.pixel_aspect
@@ -171,6 +180,7 @@ class LiveSource:
             self._timeline.connect(
                 connection.time_base if connection.is_timed else None,
                 rate,
+                time.monotonic(),
                 is_paced=connection.needs_pacing,
             )
             self._decode(connection, backlog, max(1, round(1 / rate / TIME_BASE)))
@@ -179,6 +189,7 @@ class LiveSource:
 
     def _decode(self, connection: Connection, backlog: Backlog, ticks: int) -> None:
         describe: Describer | None = None
+        listener = SoundDecoder(self.channels)
         give_up = time.monotonic() + _FIRST_PICTURE_SECONDS
         for pictures, arrived in _pictures(connection, backlog):
             if self._is_over() or (not pictures and arrived > give_up):
@@ -193,7 +204,10 @@ class LiveSource:
                 frame = describe(picture, round(seconds / TIME_BASE), ticks)
                 if frame.seconds >= self._duration:
                     self._enter("ended")
+                if stamp is not None:
+                    listener.align(float(stamp * connection.time_base), seconds)
                 self._offer(frame, due, connection.needs_pacing)
+            self._sound.extend(listener.decode(backlog.sound()))
             is_behind = time.monotonic() > self._deadline + _HOPELESS_SECONDS
             if pictures and is_behind and not self.is_file:
                 self.dropped += backlog.skip_to_keyframe()

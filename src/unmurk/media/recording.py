@@ -14,6 +14,7 @@ from unmurk.media.containers import CONTAINERS
 from unmurk.media.describe import origin_of
 from unmurk.media.encoders import Encoder, Settings, choose_encoder
 from unmurk.media.encoding import StreamInfo
+from unmurk.media.live_sound import Sound, SoundTrack
 from unmurk.media.output import check_output, naming_os_errors
 from unmurk.media.sink import Sink
 from unmurk.media.stages import write_behind
@@ -30,6 +31,8 @@ _GROWING = {
     "mpegts": {},
     "flv": {},
 }
+# The picture waits only so long for sound that may have stopped.
+_PROMPT_MUXING = {"flush_packets": "1", "max_interleave_delta": "500000"}
 _LIVE_PRESET = "ultrafast"
 _KEYFRAME_SECONDS = 2
 # Frames that an encoder holds back are lost in a crash.
@@ -43,7 +46,8 @@ _NO_LOOKAHEAD = {
 class Recording:
     """Encodes on a thread, under the file's own name from the first frame on.
 
-    A live recording keeps uneven times, and by default uses the fastest preset.
+    A live recording keeps uneven times, and by default uses the fastest preset. For
+    sound, set `channels` before the first frame.
     """
 
     def __init__(
@@ -57,6 +61,8 @@ class Recording:
         self.name, self.count = str(path), 0
         self._path, self._settings = path, settings
         self._overwrite, self._is_live = overwrite, is_live
+        self.channels = 0
+        self._sound: SoundTrack | None = None
         self._sink: Sink | None = None
         self._stack = ExitStack()
 
@@ -66,6 +72,10 @@ class Recording:
             self._queue(frame)
         self.count += 1
         sink.announce()
+
+    def add_sound(self, sounds: list[Sound]) -> None:
+        if self._sound:
+            self._sound.waiting.extend(sounds)
 
     def close(self) -> None:
         """Encode the frames that wait, and complete the file."""
@@ -84,11 +94,12 @@ class Recording:
             path.unlink(missing_ok=True)
         path.touch(exist_ok=False)
         self._stack.callback(_settle, path)
-        options = {"flush_packets": "1", **_GROWING.get(self._muxer, {})}
+        options = _PROMPT_MUXING | _GROWING.get(self._muxer, {})
         output = av.open(f"file:{path}", "w", self._muxer, container_options=options)
         self._stack.callback(output.close)
-        sink = Sink(self._path, output, None)
         start = origin_of(first).pts * info.time_base
+        self._sound = SoundTrack(self.channels, float(start)) if self.channels else None
+        sink = Sink(self._path, output, self._sound)
         sink.start(encoder, first, replace(info, start=start))
         self._stack.callback(sink.finish)
         self._queue = self._stack.enter_context(write_behind(sink.write))

@@ -1,17 +1,17 @@
 """A video file being written, which appears under its name only when complete."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import av
 from av.container import OutputContainer
+from av.stream import Stream
 
 from unmurk.errors import UnmurkError, UnmurkWarning
 from unmurk.frames import Frame
-from unmurk.media.companions import Companions
 from unmurk.media.containers import CONTAINERS
 from unmurk.media.encoders import Encoder
 from unmurk.media.encoding import StreamInfo, VideoTrack
@@ -21,11 +21,26 @@ from unmurk.media.output import complete_file
 _MUXER_OPTIONS = {"max_interleave_delta": "1000000", "mpegts_copyts": "1"}
 
 
+class OtherStreams(Protocol):
+    """What goes into a file beside the video."""
+
+    def attach(
+        self,
+        output: OutputContainer,
+        add_video: Callable[[], Stream],
+        note: Callable[[str], None],
+    ) -> None: ...
+
+    def write_until(self, seconds: float) -> None: ...
+
+    def finish(self) -> None: ...
+
+
 class Sink:
     """Writes frames, and the source's other streams in step with them."""
 
     def __init__(
-        self, path: Path, output: OutputContainer, companions: Companions | None
+        self, path: Path, output: OutputContainer, companions: OtherStreams | None
     ) -> None:
         self._path, self._output, self._companions = path, output, companions
         self._notes: list[str] = []
@@ -77,7 +92,7 @@ def open_sink(
     *,
     overwrite: bool,
     source: Path | None = None,
-    companions: Companions | None = None,
+    companions: OtherStreams | None = None,
 ) -> Iterator[Sink]:
     """Yield a sink to start and write to. The file is kept if the block succeeds."""
     with complete_file(path, source=source, overwrite=overwrite) as partial:

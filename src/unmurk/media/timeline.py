@@ -36,33 +36,35 @@ class Timeline:
         return instant - self._origin
 
     def connect(
-        self, time_base: Fraction | None, rate: Fraction, *, is_paced: bool = False
+        self,
+        time_base: Fraction | None,
+        rate: Fraction,
+        now: float,
+        *,
+        is_paced: bool = False,
     ) -> None:
         """Start on a new stream. Without a time base, frames are timed as they come."""
         self._time_base, self._interval = time_base, float(1 / rate)
-        self._clock = time_base and Clock(
-            time_base, max(1, round(1 / rate / time_base))
-        )
-        self._is_paced = is_paced
+        self._clock = None
+        if time_base:
+            self._clock = Clock(time_base, max(1, round(1 / rate / time_base)))
+        self._connected, self._is_paced = now, is_paced
         self._stamped: float | None = None
 
     def place(self, stamp: int | None, arrived: float) -> Moment:
         """Take the next frame's timestamp and time of arrival."""
-        stamped = arrived
+        stamped, has_restarted = arrived, False
         if self._clock and self._time_base:
             stamped = float(self._clock.tick(stamp, None) * self._time_base)
+            has_restarted = bool(self._clock.restarts)
+            self._clock.restarts.clear()
         if self._last is None or self._stamped is None:
-            if self._last is None:
-                self._origin = arrived
-            earliest = self._last.seconds + self._interval if self._last else 0.0
-            allowance = 0 if self._is_paced else _START_SECONDS
-            moment = Moment(
-                max(self.seconds_at(arrived), earliest), arrived + allowance
-            )
+            moment = self._first(arrived)
         else:
             step, waited = stamped - self._stamped, arrived - self._arrived
-            if step > waited + self._interval + _LEAP_SECONDS:
-                step = max(waited, self._interval)
+            if has_restarted or step > waited + self._interval + _LEAP_SECONDS:
+                # Over UDP a sender can stop and start again with no new connection.
+                step = self._interval if self._is_paced else max(waited, self._interval)
             if not self._clock:
                 step = max(step, _SHORTEST_STEP)
             spacing = step if self._is_paced else _CATCHING_UP * step
@@ -70,3 +72,11 @@ class Timeline:
             moment = Moment(self._last.seconds + step, due)
         self._last, self._stamped, self._arrived = moment, stamped, arrived
         return moment
+
+    def _first(self, arrived: float) -> Moment:
+        due = max(arrived, self._connected) + (0 if self._is_paced else _START_SECONDS)
+        if self._last is None:
+            self._origin = arrived
+            return Moment(0.0, due)
+        earliest = self._last.seconds + self._interval
+        return Moment(max(self.seconds_at(arrived), earliest), due)

@@ -11,7 +11,7 @@ import numpy as np
 from av.video.reformatter import ColorRange
 
 from unmurk.errors import UnmurkError
-from unmurk.frames import Frame
+from unmurk.frames import Frame, Plane
 from unmurk.media.describe import ColourTags, Origin, pass_through
 from unmurk.media.encoding import StreamInfo
 from unmurk.media.pixel_format import PixelFormat, wrap_planes
@@ -122,9 +122,20 @@ class Y4mReader:
                     f"{self._name}: the video is cut short: "
                     f"only the first {number} frames are whole"
                 )
+            if not number and self._has_short_rows(planes[-1]):
+                raise UnmurkError(
+                    f"{self._name}: its colour rows lack a byte, as FFmpeg writes them "
+                    "for an odd width above 8 bits; give it -pix_fmt yuv444p16le"
+                )
             yield self._frame(planes, number, line)
 
-    def _frame(self, planes: list[np.ndarray], number: int, line: bytes) -> Frame:
+    def _has_short_rows(self, last: Plane) -> bool:
+        """Then the next frame's first line is in the tail of this one."""
+        layout, width = self.header.layout, self.header.shape[1]
+        is_prone = layout.bits > 8 and width % layout.subsampling[1] > 0
+        return is_prone and b"FRAME\n" in last.tobytes()[-2 * len(last) :]
+
+    def _frame(self, planes: list[Plane], number: int, line: bytes) -> Frame:
         header = self.header
         origin = PipedOrigin(header.layout, header.tags, number, line=line)
         if not number:
