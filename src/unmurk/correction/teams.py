@@ -24,7 +24,7 @@ from numba.extending import lower_builtin, models, register_model
 from numpy.typing import NDArray
 
 from unmurk.correction.vectors import INT, Emitter, operation, part
-from unmurk.correction.workers import pool, worker_count
+from unmurk.correction.workers import pool, workers_for_this_item
 
 # The counters that all members share, and one member's own.
 Team = tuple[NDArray[np.int64], NDArray[np.int64]]
@@ -43,7 +43,7 @@ binding.add_symbol("unmurk_yield", ctypes.cast(_yielding, ctypes.c_void_p).value
 
 def as_team(work: Callable[[Team], None], most: int) -> None:
     """Call `work(team)` here and on idle workers, on `most` threads at most."""
-    size = max(1, min(worker_count(), most))
+    size = max(1, min(workers_for_this_item(), most))
     shared = np.zeros(_TAKEN + (size * _SHARES_EACH if size > 1 else 1), np.int64)
 
     def team(member: int) -> Team:

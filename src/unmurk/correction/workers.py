@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import Context, ContextVar
 from functools import cache
 from typing import TypeVar
 
@@ -13,10 +14,17 @@ import torch
 A = TypeVar("A")
 B = TypeVar("B")
 
+_in_flight = ContextVar("in_flight", default=1)
+
 
 @cache
 def worker_count() -> int:
     return torch.get_num_threads()
+
+
+def workers_for_this_item() -> int:
+    """Return its share of the workers. Items side by side need no help with each."""
+    return max(1, worker_count() // _in_flight.get())
 
 
 @cache
@@ -50,7 +58,9 @@ def in_order(work: Callable[[A], B], items: Iterable[A], ahead: int) -> Iterator
     running: deque[Future[B]] = deque()
     try:
         for item in items:
-            running.append(pool().submit(work, item))
+            context = Context()
+            context.run(_in_flight.set, len(running) + 1)
+            running.append(pool().submit(context.run, work, item))
             if len(running) > ahead:
                 yield running.popleft().result()
         while running:
