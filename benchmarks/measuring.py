@@ -3,16 +3,16 @@
 import argparse
 import os
 import platform
+import resource
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import median
 from time import perf_counter
 
 import numpy as np
-import torch
 
 import unmurk
 from unmurk.media.stills import read_still
@@ -29,20 +29,43 @@ FFMPEG = ["ffmpeg", "-v", "error", "-y"]
 
 
 def describe_machine() -> None:
-    capability = torch.backends.cpu.get_cpu_capability()
-    print(f"{platform.platform()}, {os.cpu_count()} cores, {capability}")
-    print(f"torch {torch.__version__}, CUDA: {torch.cuda.is_available()}")
+    # Imported here, since some benchmarks time their loading.
+    import cv2
+    import numba
+    import torch
+    from llvmlite.binding import get_host_cpu_name
+
+    bfloat16 = ", bfloat16" * torch.cpu._is_avx512_bf16_supported()
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no CUDA"
+    print(
+        f"{os.cpu_count()} cores of {get_host_cpu_name()} "
+        f"({torch.backends.cpu.get_cpu_capability()}{bfloat16}), {gpu}, "
+        f"{platform.system()}. Python {platform.python_version()}, "
+        f"torch {torch.__version__}, numba {numba.__version__}, "
+        f"OpenCV {cv2.__version__}.",
+        flush=True,
+    )
+
+
+def timed(work: Callable[[], object]) -> float:
+    """Return the milliseconds of one call."""
+    started = perf_counter()
+    work()
+    return 1000 * (perf_counter() - started)
 
 
 def milliseconds(work: Callable[[], object], runs: int = 15) -> float:
     """Return the median time of `work`, after one call to warm up."""
     work()
-    times = []
-    for _ in range(runs):
-        started = perf_counter()
-        work()
-        times.append(perf_counter() - started)
-    return 1000 * median(times)
+    return median(timed(work) for _ in range(runs))
+
+
+def peak_gigabytes() -> float:
+    status = Path("/proc/self/status")
+    if status.exists():
+        # On Linux a child's ru_maxrss starts from its parent's.
+        return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
 
 
 def run(*command: object) -> tuple[float, float]:
@@ -69,35 +92,41 @@ def sample_picture(name: str, size: str) -> np.ndarray:
     return next(sample_frames(name, size, 1))
 
 
-def sample_clip(folder: Path, name: str, size: str, count: int) -> Path:
+def sample_clip(folder: Path, name: str, size: str, count: int, bits: int = 8) -> Path:
     """Return a pan in H.264 with sensor noise, at about a phone's bit rate."""
-    path = folder / f"{name}-{size}-{count}.mp4"
+    path = folder / f"{name}-{size}-{count}-{bits}.mp4"
     if path.exists():
         return path
-    clean, short = folder / "clean.mp4", folder / f"{name}-{size}.mp4"
+    length = min(count, 60)
+    clean, short = folder / "clean.mp4", folder / f"{name}-{size}-{length}.mp4"
+    rate = "-preset", "superfast", "-b:v", SIZES[size][0] * SIZES[size][1] * 6, "-g", 30
     if not short.exists():
         with unmurk.VideoWriter(
             clean, fps=30, preset="ultrafast", overwrite=True
         ) as out:
-            for frame in sample_frames(name, size, 60):
+            for frame in sample_frames(name, size, length):
                 out.write(frame)
-        rate = f"{SIZES[size][0] * SIZES[size][1] * 6}"
-        noisy = ["-vf", "noise=alls=3:allf=t", "-preset", "superfast", "-b:v", rate]
-        run(*FFMPEG, "-i", clean, *noisy, "-g", 30, short)
-    run(*FFMPEG, "-stream_loop", -(-count // 60) - 1, "-i", short, "-c", "copy", path)
+        run(*FFMPEG, "-i", clean, "-vf", "noise=alls=3:allf=t", *rate, short)
+    coding = ("-c", "copy") if bits == 8 else ("-pix_fmt", f"yuv420p{bits}", *rate)
+    run(*FFMPEG, "-stream_loop", -(-count // length) - 1, "-i", short, *coding, path)
     return path
 
 
-def run_parts(parts: list[Callable[[Path], None]]) -> None:
-    """Run the parts named on the command line, or all of them."""
+Part = Callable[[Path], None]
+
+
+def run_parts(parts: Sequence[Part], extras: Sequence[Part] = ()) -> None:
+    """Run the parts and extras named on the command line, or else all the parts."""
+    known = {part.__name__: part for part in (*parts, *extras)}
     parser = argparse.ArgumentParser()
-    parser.add_argument("parts", nargs="*", help=", ".join(p.__name__ for p in parts))
+    parser.add_argument("parts", nargs="*", help=", ".join(known))
     parser.add_argument("--folder", type=Path, help="keep the test clips here")
     asked = parser.parse_args()
+    if unknown := set(asked.parts) - set(known):
+        parser.error(f"no such part: {', '.join(unknown)}")
     describe_machine()
     with tempfile.TemporaryDirectory() as scratch:
         folder = asked.folder or Path(scratch)
         folder.mkdir(exist_ok=True)
-        for part in parts:
-            if not asked.parts or part.__name__ in asked.parts:
-                part(folder)
+        for part in [known[name] for name in asked.parts] or parts:
+            part(folder)

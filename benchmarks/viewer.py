@@ -8,7 +8,6 @@ for which the window's thread answered no timer, less the time it spent drawing.
 
 import multiprocessing
 import random
-import resource
 import sys
 from collections.abc import Callable
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from statistics import median
 from time import perf_counter, process_time
 
 import numpy as np
+from measuring import peak_gigabytes, run_parts, sample_clip
 
 PLUGIN = "napari-unmurk"
 
@@ -79,14 +79,6 @@ class Window:
 
     def _on_drawn(self, _event: object) -> None:
         self._drawing += perf_counter() - self._draw_at
-
-
-def peak_gigabytes() -> float:
-    status = Path("/proc/self/status")
-    if status.exists():
-        # On Linux a child's ru_maxrss starts from its parent's.
-        return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
 
 
 def session(clip: Path) -> None:
@@ -168,8 +160,6 @@ def session(clip: Path) -> None:
 
 
 def viewer(folder: Path) -> None:
-    from measuring import sample_clip
-
     clip = sample_clip(folder, "haze", "4K", 10 * 60 * 30)
     # A process of its own, which has not yet imported torch.
     child = multiprocessing.get_context("spawn").Process(target=session, args=[clip])
@@ -179,6 +169,4 @@ def viewer(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    from measuring import run_parts
-
     run_parts([viewer])
