@@ -5,8 +5,9 @@ import torch
 import unmurk
 from unmurk.correction import samples
 from unmurk.engine import recording
+from unmurk.engine.fallback import until_gpu_fails
 from unmurk.engine.frames import dehaze_frames
-from unmurk.engine.gpu_frames import dehaze_in_lanes, until_memory_runs_out
+from unmurk.engine.gpu_frames import dehaze_in_lanes
 from unmurk.engine.loading import loaded
 from unmurk.frames import Coding, Frame, Orientation
 from unmurk.models.pyramid import PyramidNet
@@ -114,14 +115,25 @@ def test_no_frame_is_lost_when_memory_runs_out(fails_at):
             if len(held) > 2:
                 yield held.pop(0)
 
-    results = until_memory_runs_out(reading_ahead, iter, range(10))
+    results = until_gpu_fails(reading_ahead, iter, range(10))
 
     assert list(results) == list(range(10))
 
 
-def test_other_errors_are_not_taken_for_a_full_gpu():
+def test_a_failing_gpu_is_reported_once(caplog):
     def broken(_frames):
-        raise RuntimeError("an illegal memory access")
+        raise RuntimeError("no kernel image is available\nand advice")
 
-    with pytest.raises(RuntimeError, match="illegal"):
-        list(until_memory_runs_out(broken, iter, range(3)))
+    for _ in range(2):
+        assert list(until_gpu_fails(broken, iter, range(3))) == [0, 1, 2]
+    (message,) = caplog.messages
+    assert "(no kernel image is available)" in message
+
+
+def test_a_failing_source_is_not_taken_for_a_failing_gpu():
+    def source():
+        yield 0
+        raise RuntimeError("the source broke")
+
+    with pytest.raises(RuntimeError, match="source broke"):
+        list(until_gpu_fails(iter, iter, source()))

@@ -13,7 +13,7 @@ import unmurk
 from unmurk.correction import samples
 from unmurk.correction.samples import to_numpy
 from unmurk.correction.surfaces import PictureSurface
-from unmurk.engine import gpu_pictures, recording
+from unmurk.engine import fallback, gpu_pictures, recording
 from unmurk.engine.arrays import map_pictures
 from unmurk.engine.dehazing import _Dehaze
 from unmurk.engine.gpu_pictures import run_on_gpu, white_level_of
@@ -104,9 +104,13 @@ def test_white_follows_the_usual_rule(dtype, channels, step, values):
 @pytest.mark.parametrize("is_resident", [True, False])
 @pytest.mark.parametrize(
     "error",
-    [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory")],
+    [
+        torch.OutOfMemoryError(),
+        RuntimeError("MPS backend out of memory"),
+        NotImplementedError("no such operator"),
+    ],
 )
-def test_the_cpu_takes_over_from_a_full_gpu(
+def test_the_cpu_takes_over_from_a_failing_gpu(
     device, pan, monkeypatch, error, is_resident
 ):
     def only_arrays(picture, *rest):
@@ -115,6 +119,7 @@ def test_the_cpu_takes_over_from_a_full_gpu(
         return PictureSurface(picture, *rest)
 
     monkeypatch.setattr(gpu_pictures, "PictureSurface", only_arrays)
+    monkeypatch.setattr(fallback, "_report", lambda _: None)
     job = _Dehaze(strength=1, weights=None)
 
     results = on_device(job, pan[:2], device, is_resident)
@@ -197,9 +202,11 @@ def test_triton_is_not_needed(gpu, pan, monkeypatch, kind):
 
 @pytest.mark.parametrize("megabytes", [1, 40, 300])
 @pytest.mark.parametrize("method", [unmurk.dehaze, unmurk.restore])
-def test_little_memory_changes_nothing(gpu, hazy, psnr, method, megabytes):
+def test_little_memory_changes_nothing(gpu, monkeypatch, hazy, psnr, method, megabytes):
     if gpu.type != "cuda":
         pytest.skip("needs CUDA")
+    causes = set()
+    monkeypatch.setattr(fallback, "_report", causes.add)
     picture = hazy.repeat(4, 0).repeat(4, 1)
     allowed = torch.cuda.memory_reserved() + megabytes * 2**20
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
@@ -210,3 +217,4 @@ def test_little_memory_changes_nothing(gpu, hazy, psnr, method, megabytes):
 
     expected = method(picture, device="cpu")
     assert min(psnr(each, expected) for each in [*results, method(picture)]) > 45
+    assert causes <= {"it is out of memory"}

@@ -16,7 +16,8 @@ from unmurk.correction.workers import in_order, worker_count
 from unmurk.engine.arrays import Device
 from unmurk.engine.dehazing import Corrector, haze_corrector
 from unmurk.engine.devices import choose_device
-from unmurk.engine.gpu_frames import dehaze_in_lanes, until_memory_runs_out
+from unmurk.engine.fallback import until_gpu_fails
+from unmurk.engine.gpu_frames import dehaze_in_lanes
 from unmurk.engine.loading import AnyPath, loaded
 from unmurk.engine.recording import suits_lanes
 from unmurk.frames import Frame
@@ -52,7 +53,7 @@ def correct_frames(
     process = partial(_correct_on, analyse=analyse, direct=direct)
     if chosen.type == "cpu":
         return process(frames, chosen)
-    return until_memory_runs_out(
+    return until_gpu_fails(
         partial(process, chosen=chosen),
         partial(process, chosen=torch.device("cpu")),
         frames,
@@ -121,5 +122,5 @@ def dehaze_frames(
         return iter(frames)
     corrector = haze_corrector(weights, chosen)
     if chosen.type == "cuda":
-        return until_memory_runs_out(fastest, plainly, frames)
+        return until_gpu_fails(fastest, plainly, frames)
     return plainly(frames)

@@ -19,13 +19,11 @@ from unmurk.correction.steady import Steadiness, effect_field, nudged
 from unmurk.correction.surfaces import FrameSurface, frame_region
 from unmurk.correction.transfers import host_buffer, send, staged
 from unmurk.correction.workers import in_order
-from unmurk.engine.devices import is_out_of_memory
 from unmurk.engine.recording import (
     LANES,
     Lane,
     Recording,
     borrow,
-    free_memory,
     lane,
     shelve,
 )
@@ -33,37 +31,7 @@ from unmurk.frames import Frame
 from unmurk.models.pyramid import PyramidNet
 
 T = TypeVar("T")
-Process = Callable[[Iterator[Frame]], Iterator[Frame]]
 Wait = Callable[[], None]
-
-
-def until_memory_runs_out(
-    process: Process, fallback: Process, frames: Iterable[Frame]
-) -> Iterator[Frame]:
-    """Yield from `process`. If the GPU fills up, `fallback` gets all that is left."""
-    frames = iter(frames)
-    unfinished: deque[Frame] = deque()
-
-    def taken() -> Iterator[Frame]:
-        for frame in frames:
-            unfinished.append(frame)
-            yield frame
-
-    def rest() -> Iterator[Frame]:
-        while unfinished:
-            yield unfinished.popleft()
-        yield from frames
-
-    try:
-        for result in process(taken()):
-            unfinished.popleft()
-            yield result
-        return
-    except RuntimeError as error:
-        if not is_out_of_memory(error):
-            raise
-    free_memory()
-    yield from fallback(rest())
 
 
 def dehaze_in_lanes(

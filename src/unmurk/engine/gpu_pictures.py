@@ -22,6 +22,7 @@ from unmurk.correction.samples import (
 from unmurk.correction.surfaces import PictureSurface
 from unmurk.correction.transfers import host_buffer, send, staged
 from unmurk.correction.workers import in_order
+from unmurk.engine.fallback import unless_gpu_fails
 from unmurk.engine.recording import (
     LANES,
     Lane,
@@ -30,7 +31,6 @@ from unmurk.engine.recording import (
     lane,
     shelve,
     suits_lanes,
-    unless_full,
 )
 from unmurk.pixels import Layout, Pixels, find_white_level, sample_of
 
@@ -45,9 +45,9 @@ def run_on_gpu(
 ) -> None:
     """Fill `results` from (..., H, W, C) arrays, or from tensors on the device.
 
-    What the GPU has no memory for, the CPU does.
+    What the GPU cannot do, or has no memory for, the CPU does.
     """
-    if unless_full(lambda: _run_in_lanes(job, pictures, results, white, device)):
+    if unless_gpu_fails(lambda: _run_in_lanes(job, pictures, results, white, device)):
         return
 
     def run(picture: Samples, result: Any, where: torch.device) -> bool:
@@ -63,7 +63,7 @@ def run_on_gpu(
         return True
 
     for index in np.ndindex(pictures.shape[:-3]):
-        if not unless_full(partial(run, pictures[index], results[index], device)):
+        if not unless_gpu_fails(partial(run, pictures[index], results[index], device)):
             run(to_numpy(pictures[index]), results[index], torch.device("cpu"))
 
 

@@ -18,7 +18,7 @@ from torch import Tensor
 from unmurk.correction.fused import fused_kernels
 from unmurk.correction.samples import Samples
 from unmurk.correction.transfers import travelling_dtype
-from unmurk.engine.devices import is_out_of_memory, memory_of
+from unmurk.engine.devices import memory_of
 
 T = TypeVar("T")
 
@@ -174,17 +174,6 @@ def free_memory() -> None:
         _shelf.clear()
     with _capturing:
         torch.cuda.empty_cache()
-
-
-def unless_full(work: Callable[[], T]) -> T | None:
-    """Return the work's result, or None if the GPU had no memory for it."""
-    try:
-        return work()
-    except RuntimeError as error:
-        if not is_out_of_memory(error):
-            raise
-    free_memory()  # Only now has the traceback let go of the work's tensors.
-    return None
 
 
 def replayed(key: object, work: Callable[..., T], *small: Tensor) -> T:
