@@ -135,6 +135,33 @@ def test_a_shot_keeps_its_task_when_the_classifier_wavers(clip, monkeypatch):
     assert {restorer.condition((at,)) for at in (1, 2, 3, 2, 4, 5, 6, 7)} == {"haze"}
 
 
+@pytest.mark.parametrize("order", [(70, 30, 8, 2), (69, 70), (2, 8, 30, 69)])
+def test_a_jump_into_a_borderline_shot_gets_the_task_of_its_start(
+    frames, tmp_path, monkeypatch, order
+):
+    import torch
+
+    def chances_of(surface):
+        """Haze, then a shot whose first frame alone looks a little more like rain."""
+        number = round(surface.frame.seconds * 25)
+        rain = 0 if number < 5 else 0.6 if number == 5 else 0.4
+        return torch.tensor([1 - rain, rain, 0, 0])
+
+    for module in ("plugin.shots", "engine.detection"):
+        monkeypatch.setattr(f"unmurk.{module}.chances_of", chances_of)
+    path, notices = tmp_path / "two shots.mp4", []
+    with unmurk.VideoWriter(path, fps=25) as writer:
+        for picture in [frames[0]] * 5 + [frames[0, ::-1, ::-1]] * 70:
+            writer.write(picture)
+    options = {"steps": 1, "frame_range": range(7), "notify": notices.append}
+    unmurk.restore_video(path, tmp_path / "out.mp4", **options)
+    assert "(rain)" in notices[0]
+
+    restorer = restore_layer(video_layer(path), steps=1).data.restorer
+    for number in order:
+        assert restorer.condition((number,)) == ("haze" if number < 5 else "rain")
+
+
 def test_a_restored_layer_inherits_its_place_and_records_its_settings(frames):
     source = Image(
         frames,

@@ -106,6 +106,22 @@ def test_a_preview_covers_the_picture_until_full_detail_comes(
     assert set(renders) == {((0,), 1), ((0,), 2), ((1,), 2), ((2,), 2)}
 
 
+def test_hovering_over_a_preview_gives_the_pixel_under_the_pointer(
+    user, frames, small_previews, monkeypatch
+):
+    monkeypatch.setattr("unmurk.plugin.feed._REST_SECONDS", 60)
+    layer = add_dehazed(user, frames[0])
+    user.wait(lambda: live(layer).is_current)
+    preview = user.drawn(layer)
+    assert preview.shape == (48, 80, 3)
+    for row, column in [(0, 1), (41, 30), (95, 159)]:
+        value = layer.get_value((row, column))
+        assert np.array_equal(value, preview[row // 2, column // 2])
+    assert layer.get_value((96, 0)) is None
+    live(layer).settle()
+    assert np.array_equal(layer.get_value((41, 30)), layer.data[41, 30])
+
+
 def test_a_frame_is_the_same_by_a_jump_or_by_steps(user, clip, small_previews):
     layer = user.viewer.add_layer(restore_layer(user.open(clip), "haze", steps=1))
     user.settled(layer)

@@ -57,11 +57,23 @@ def draw_with(layer: Any, draw: Draw | None) -> None:
     """Have napari ask `draw` for the layer's slices, or with None its data again."""
     state = layer._slicing_state
     vars(state).pop("_make_slice_request_internal", None)
+    vars(layer).pop("_get_value", None)
     if draw is not None:
+        if not layer.multiscale:
+            layer._get_value = MethodType(_value_drawn_at, layer)
         usual = state._make_slice_request_internal
         state._make_slice_request_internal = lambda **given: _Request(
             usual(**given), state._slice, draw
         )
+
+
+def _value_drawn_at(layer: Any, position: Any) -> Any:
+    """napari takes what is drawn of a single-scale layer to be of the data's size."""
+    if layer._slice.empty:
+        return None
+    drawn_at = np.array(position, float)
+    drawn_at[-2:] = (drawn_at[-2:] + 0.5) / layer._slice.tile_to_data.scale[-2:] - 0.5
+    return type(layer)._get_value(layer, drawn_at)
 
 
 @dataclass(frozen=True)
@@ -161,13 +173,17 @@ def before_screenshots(viewer: Any, prepare: Callable[[], None]) -> None:
     slicer.wait_until_idle = wait_until_idle
 
 
+def viewer_widget(viewer: Any) -> Any:
+    return viewer.window._qt_viewer
+
+
 def canvas_widget(viewer: Any) -> Any:
-    return viewer.window._qt_viewer.canvas.native
+    return viewer_widget(viewer).canvas.native
 
 
 def set_play_rate(viewer: Any, axis: int, fps: float) -> None:
     """Have the play button keep this rate, by skipping frames if drawing is late."""
-    sliders = viewer.window._qt_viewer.dims
+    sliders = viewer_widget(viewer).dims
     sliders.slider_widgets[axis].fps = fps
     sliders._set_frame = MethodType(_set_frame_on_time, sliders)
 

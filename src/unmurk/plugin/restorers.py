@@ -50,13 +50,15 @@ class DrmirRestorer:
         self._playing = threading.Lock()
         self._run: tuple[int, Condition, Callable[[Frame], Frame]] | None = None
 
-    def condition(self, place: Place) -> Condition:
+    def condition(self, place: Place, in_haste: bool = False) -> Condition:
         source, job = self._source, self._job
-        return job.task or shots_of(source).condition(source, place, job.device)
+        return job.task or shots_of(source).condition(
+            source, place, job.device, in_haste=in_haste
+        )
 
     def picture(self, place: Place, shrink: int) -> Pixels:
         source = self._source
-        condition = self.condition(place) if self._job.strength else "clean"
+        condition = self.condition(place, shrink > 1) if self._job.strength else "clean"
         if condition == "clean":
             return source.picture(place, shrink)
         job = replace(self._job, task=condition)
