@@ -18,6 +18,9 @@ contributions:
     - id: napari-unmurk.export
       title: Export video
       python_name: unmurk.plugin.widgets.export:ExportWidget
+    - id: napari-unmurk.live
+      title: Live
+      python_name: unmurk.plugin.widgets.live:LiveWidget
     - id: napari-unmurk.haze
       title: Open the hazy sample
       python_name: unmurk.plugin.samples:haze
@@ -52,6 +55,8 @@ contributions:
       display_name: Restore
     - command: napari-unmurk.export
       display_name: Export video
+    - command: napari-unmurk.live
+      display_name: Live
 
   submenus:
     - id: unmurk
@@ -63,6 +68,7 @@ contributions:
       - command: napari-unmurk.dehaze
       - command: napari-unmurk.restore
       - command: napari-unmurk.export
+      - command: napari-unmurk.live
 
   sample_data:
     - key: haze

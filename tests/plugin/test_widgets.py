@@ -29,9 +29,9 @@ def test_the_widgets_are_in_the_menus_with_tooltips_and_the_device(user, frames)
     menus = get_app_model().menus
     filters = menus.get_menu("napari/layers/filter")
     assert "unmurk" in [getattr(item, "submenu", None) for item in filters]
-    assert len(menus.get_menu("unmurk")) == 3
+    assert len(menus.get_menu("unmurk")) == 4
     user.viewer.add_layer(dehaze_layer(user.viewer.add_image(frames)))
-    for name in ("Dehaze", "Restore", "Export video"):
+    for name in ("Dehaze", "Restore", "Export video", "Live"):
         widget = user.widget(name)
         for control in vars(widget).values():
             if isinstance(control, Widget) and not isinstance(

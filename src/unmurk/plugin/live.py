@@ -1,6 +1,5 @@
 """A layer that shows what is ready, and redraws when something better arrives."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,10 +13,10 @@ from unmurk.plugin.feed import Answer, Feed, Request
 from unmurk.plugin.internals import Drawing, Slice
 from unmurk.plugin.restored import RestoredStack
 from unmurk.plugin.stack import Stack
+from unmurk.plugin.view import View, thumbnail_of
 
 # A picture that comes this soon is drawn together with its slider and annotations.
 _PATIENCE_SECONDS = 0.02
-_THUMBNAIL_SIDE = 64
 _ATTRIBUTE = "_unmurk_live"
 
 
@@ -32,20 +31,16 @@ def live(layer: Any) -> "LiveLayer | None":
     return found
 
 
-class LiveLayer:
+class LiveLayer(View):
     """Stands between a layer's data, which is exact and may be slow, and its window."""
 
+    shown: Answer | None
+
     def __init__(self, layer: Any) -> None:
-        self.layer = layer
-        #: What is on the screen.
-        self.shown: Answer | None = None
-        #: The share of the width, from the left, that shows the original.
-        self.wipe: float | None = None
-        self.is_wiping = False
+        super().__init__(layer)
         #: While true, nothing is drawn or asked for.
         self.is_paused = False
         self.failure: str | None = None
-        self.listeners: list[Callable[[], None]] = []
         self._wanted: Request | None = None
         self._post = gui_caller()
         self._feed = Feed(
@@ -86,9 +81,6 @@ class LiveLayer:
         if shown and shown.request.place != self._wanted.place:
             return f"{waiting} showing {', '.join(map(str, shown.request.place))}"
         return waiting
-
-    def redraw(self) -> None:
-        self.layer.refresh(extent=False, highlight=False)
 
     def redraw_if_outdated(self) -> None:
         if self._wanted and self._wanted.edition != self._wanted.stack.edition:
@@ -131,14 +123,8 @@ class LiveLayer:
         self._post(self._on_drawn)
         if shown is None:
             return None
-        pixels = _part_of(self._wiped(shown), stack, wanted)
-        return Drawing(pixels, _thumbnail(shown))
-
-    def _wiped(self, shown: Answer) -> Pixels:
-        if self.wipe is None or shown.original is None:
-            return shown.picture
-        edge = round(self.wipe * shown.picture.shape[1])
-        return np.hstack([shown.original[:, :edge], shown.picture[:, edge:]])
+        pixels = _part_of(self.wiped(shown.picture, shown.original), stack, wanted)
+        return Drawing(pixels, thumbnail_of(shown.picture, shown.white_level))
 
     def _redraw_if_better(self) -> None:
         if self._wanted and self._feed.best(self.is_wiping) is not self.shown:
@@ -152,8 +138,7 @@ class LiveLayer:
             if isinstance(shown.request.stack, RestoredStack):
                 self.layer.contrast_limits_range = 0, shown.white_level
                 self.layer.contrast_limits = 0, shown.white_level
-        for listener in self.listeners:
-            listener()
+        self._tell_listeners()
 
     def _fail(self, error: Exception) -> None:
         if describe(error) != self.failure:
@@ -196,12 +181,3 @@ def _part_of(picture: Pixels, stack: Stack, wanted: Slice) -> Pixels:
         scaled(wanted.rows, picture.shape[0], stack.height),
         scaled(wanted.columns, picture.shape[1], stack.width),
     ]
-
-
-def _thumbnail(shown: Answer) -> Pixels:
-    step = max(1, min(shown.picture.shape[:2]) // _THUMBNAIL_SIDE)
-    small = shown.picture[::step, ::step]
-    # napari takes every colour thumbnail that is not 8-bit to run from 0 to 1.
-    if small.ndim == 3 and small.dtype != np.uint8:
-        return np.divide(small, shown.white_level, dtype=np.float32)
-    return small

@@ -3,9 +3,8 @@
 import shutil
 import threading
 from collections.abc import Hashable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
@@ -74,15 +73,24 @@ def with_fixed_weights(stack: Stack) -> Iterator[Stack]:
     if not isinstance(stack, RestoredStack):
         yield stack
         return
-    with with_fixed_weights(stack.source) as source, ExitStack() as cleanup:
-        recipe = stack.recipe
-        if recipe.weights is not None:
-            load_engine()
-            from unmurk.plugin.restorers import model_of
-
-            # A fault is then told under the name of the user's file, not of its copy.
-            model_of(recipe)
-            folder = Path(cleanup.enter_context(TemporaryDirectory()))
-            recipe = replace(recipe, weights=shutil.copy(recipe.weights, folder))
+    with (
+        with_fixed_weights(stack.source) as source,
+        fixed_weights(stack.recipe) as recipe,
+    ):
         is_same = source is stack.source and recipe is stack.recipe
         yield stack if is_same else RestoredStack(source, recipe)
+
+
+@contextmanager
+def fixed_weights(recipe: Recipe) -> Iterator[Recipe]:
+    """Yield the recipe with a copy of the user's weights, which nothing rewrites."""
+    if recipe.weights is None:
+        yield recipe
+        return
+    load_engine()
+    from unmurk.plugin.restorers import model_of
+
+    # A fault is then told under the name of the user's file, not of its copy.
+    model_of(recipe)
+    with TemporaryDirectory() as folder:
+        yield replace(recipe, weights=shutil.copy(recipe.weights, folder))

@@ -14,6 +14,7 @@ from unmurk.plugin.cache import cache
 from unmurk.plugin.lifetime import Lifetime
 from unmurk.plugin.live import LiveLayer, live, own_levels
 from unmurk.plugin.sources import VideoStack
+from unmurk.plugin.view import View
 from unmurk.plugin.wipe import Wipe
 
 # Most waits are over before a notice of them could be read.
@@ -40,6 +41,7 @@ class Screen(QObject):
         super().__init__(canvas)
         self._viewer = viewer
         self._is_inserting = False
+        self._other_views: list[View] = []
         self.wipe = Wipe(viewer, canvas)
         self.badge = QLabel(canvas)
         self.badge.setStyleSheet(_BADGE_STYLE)
@@ -60,7 +62,8 @@ class Screen(QObject):
         viewer.layers.events.removed.connect(self._on_removed)
         # napari makes new sliders when the number of axes changes.
         viewer.dims.events.ndim.connect(self._on_axes, position="last")
-        self.lifetime = Lifetime(canvas.window())
+        # After `viewer.close`, the window may be collected with no event at all.
+        self.lifetime = Lifetime(canvas.window(), internals.viewer_widget(viewer))
         self.lifetime.ended.connect(self._on_closed)
         internals.before_slicing(viewer, self._adopt)
         internals.before_screenshots(viewer, self.settle)
@@ -76,6 +79,19 @@ class Screen(QObject):
         for each in self.live_layers:
             each.settle()
         self._on_change()
+
+    def add_view(self, view: View) -> None:
+        """Show the status of a view that is not one of a lazy layer."""
+        self._other_views.append(view)
+        view.listeners.append(self._on_change)
+
+    def remove_view(self, view: View) -> None:
+        if view in self._other_views:
+            self._other_views.remove(view)
+            view.listeners.remove(self._on_change)
+            if self.wipe.target is view:
+                self.wipe.follow(None)
+            self._on_change()
 
     def _adopt(self, layer: Any) -> None:
         if not (isinstance(layer, Image) and own_levels(layer)):
@@ -129,11 +145,14 @@ class Screen(QObject):
 
     def _on_closed(self) -> None:
         self._weights_timer.stop()
+        for view in list(self._other_views):
+            self.remove_view(view)
         self.wipe.follow(None)
         _release(self._viewer.layers)
 
     def _on_change(self) -> None:
-        statuses = (each.status() for each in reversed(self.live_layers))
+        views = [*self._other_views, *reversed(self.live_layers)]
+        statuses = (each.status() for each in views)
         status = next(filter(None, statuses), "")
         self.badge.setText(status)
         self.badge.adjustSize()

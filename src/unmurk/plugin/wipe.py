@@ -16,7 +16,7 @@ from qtpy.QtGui import (
 )
 from qtpy.QtWidgets import QWidget
 
-from unmurk.plugin.live import LiveLayer, own_levels
+from unmurk.plugin.view import View
 
 _KNOB_RADIUS = 15
 _GRIP_WIDTH = 16
@@ -31,7 +31,7 @@ class Wipe(QWidget):
     def __init__(self, viewer: Any, canvas: QWidget) -> None:
         super().__init__(canvas)
         self._viewer, self._canvas = viewer, canvas
-        self.target: LiveLayer | None = None
+        self.target: View | None = None
         #: The middle of the handle, on the canvas.
         self.knob = QPointF()
         self._line = QLineF()
@@ -46,7 +46,7 @@ class Wipe(QWidget):
         viewer.scene.camera.events.connect(self._place)
         viewer.canvas.grid.events.enabled.connect(self._place)
 
-    def follow(self, target: LiveLayer | None) -> None:
+    def follow(self, target: View | None) -> None:
         """Put the wipe on a layer, or take it away."""
         last, self.target = self.target, target
         if last is target:
@@ -111,9 +111,8 @@ class Wipe(QWidget):
         """Return a point of the canvas as shares of the picture's height and width."""
         assert self.target
         layer = self.target.layer
-        stack = own_levels(layer)[0]
         pixel = layer.world_to_data(self._viewer.canvas_to_world((y, x)))[-2:]
-        return np.asarray((pixel + 0.5) / (stack.height, stack.width))
+        return np.asarray((pixel + 0.5) / layer.level_shapes[0][-2:])
 
     def _place(self, *_: object) -> None:
         target, viewer = self.target, self._viewer

@@ -1,11 +1,22 @@
 """The controls and rows that the widgets are made of."""
 
+from pathlib import Path
 from typing import Any, TypeVar
 
-from magicgui.widgets import ComboBox, Container, FloatSlider, Label, PushButton, Widget
+from magicgui.widgets import (
+    CheckBox,
+    ComboBox,
+    Container,
+    FloatSlider,
+    Label,
+    PushButton,
+    Widget,
+)
+from napari.utils.history import get_save_history
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QSizePolicy
 
+from unmurk.media.containers import CONTAINERS
 from unmurk.settings import MAX_STRENGTH
 
 W = TypeVar("W", bound=Widget)
@@ -83,6 +94,21 @@ def strength_slider() -> FloatSlider:
             step=0.05,
             tooltip="0 changes nothing, 1 is the model's own result, 2 doubles it.",
         )
+    )
+
+
+def video_path(typed: str, suffix: str) -> Path:
+    """Complete a typed name with napari's last folder, and with a video's suffix."""
+    path = Path(get_save_history()[0]) / Path(typed.strip()).expanduser()
+    is_complete = path.suffix.lower() in CONTAINERS
+    return path if is_complete else Path(f"{path}{suffix}")
+
+
+def compare_box() -> CheckBox:
+    return CheckBox(
+        text="Compare before and after",
+        tooltip="Show the original on the left of a line that you can drag.\n"
+        "It changes the view only, not the layer or what is saved.",
     )
 
 

@@ -18,7 +18,13 @@ from unmurk.plugin.background import as_plain_text
 from unmurk.plugin.exporting import DEFAULT_FPS, Footage
 from unmurk.plugin.layers import recipe_of
 from unmurk.plugin.progress import RunningExport
-from unmurk.plugin.widgets.controls import browse_button, labelled, menu, row
+from unmurk.plugin.widgets.controls import (
+    browse_button,
+    labelled,
+    menu,
+    row,
+    video_path,
+)
 from unmurk.plugin.widgets.panel import Panel
 
 
@@ -105,9 +111,7 @@ class ExportWidget(Panel):
         if not self.path.value.strip():
             self.status.value = "Choose a file to save as."
             return
-        path = Path(get_save_history()[0]) / Path(self.path.value.strip()).expanduser()
-        if path.suffix.lower() not in CONTAINERS:
-            path = path.with_name(path.name + self.format.value.suffix)
+        path = video_path(self.path.value, self.format.value.suffix)
         footage = replace(Footage.of(self.layer.value), fps=self.fps.value)
         try:
             # Never offer to replace what would then be refused.

@@ -120,7 +120,7 @@ class RestoreWidget(TreatmentPanel):
         assert isinstance(recipe, Restore)
         self.task.value, self.frames.value = recipe.task, recipe.frames
         self._fit_steps()
-        self.steps.value = recipe.steps or self.steps.max
+        self.steps.value = recipe.steps or int(self.steps.max)
         self.reference.value = recipe.reference is not None
         self._pair = recipe.reference
 

@@ -23,6 +23,7 @@ from unmurk.plugin.restored import RestoredStack
 from unmurk.plugin.sources import is_same_array, levels_of
 from unmurk.plugin.stack import Place, Stack
 from unmurk.plugin.widgets.controls import (
+    compare_box,
     device_menu,
     labelled,
     main_button,
@@ -50,11 +51,7 @@ class TreatmentPanel(Panel):
         self.weights = WeightsChooser(self, self.kind, self._on_weights)
         self.strength = strength_slider()
         self.run_button = main_button(self.kind.method.title(), run_tip)
-        self.compare = CheckBox(
-            text="Compare before and after",
-            tooltip="Show the original on the left of a line that you can drag.\n"
-            "It changes the view only, not the layer or its export.",
-        )
+        self.compare = compare_box()
         self.explain_button = PushButton(text="Explain", tooltip=explain_tip)
         self.export_button = PushButton(
             text="Export video…",
