@@ -68,6 +68,20 @@ def test_correcting_equals_the_torch_form(
     assert error.mean() < 0.02 or error.size < 100
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32, np.float64])
+def test_mixed_offsets_and_channels_that_pass_through(dtype):
+    samples = random_samples(0, 40, 90, (dtype, 255, 4), np.s_[:])
+    correction = Correction(2 * torch.rand(1, 1, 9, 11), torch.rand(1, 3, 9, 11) - 0.5)
+    mixing = 100 * np.random.default_rng(0).random((3, 3))
+    fused, expected = np.empty_like(samples), torch.tensor(samples)
+
+    correct_samples(samples, correction, 0, 255, fused, mixing)
+    correct_samples(torch.tensor(samples), correction, 0, 255, expected, mixing)
+
+    np.testing.assert_allclose(fused.astype(float), expected.double(), atol=1)
+    np.testing.assert_array_equal(fused[..., 3], samples[..., 3])
+
+
 def test_bands_of_a_large_picture_join_exactly():
     samples = random_samples(0, 901, 1100, (np.float32, 1, 3), np.s_[:])
     correction = Correction(torch.rand(1, 1, 37, 51), torch.zeros(1, 3, 37, 51))

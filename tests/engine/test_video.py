@@ -1,5 +1,10 @@
 """Steadiness over time, and keyframes."""
 
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -9,6 +14,8 @@ from unmurk.engine.frames import dehaze_frames
 from unmurk.engine.keyframes import restore_frames
 from unmurk.engine.restoring import Restoration
 from unmurk.media.rgb import to_rgb
+from unmurk.models.pyramid import PyramidNet
+from unmurk.models.weights import shipped_weights
 
 
 def keyframed(frames, task="auto", **settings):
@@ -96,6 +103,32 @@ def test_each_shot_gets_its_own_task(play, clean, dark):
     results = play(keyframed, [dark[::-1]] * 2 + [clean] * 2)
     assert results[1].mean() > 3 * dark.mean()
     np.testing.assert_array_equal(results[2:], play(iter, [clean] * 2))
+
+
+def test_night_frames_are_spared_the_dehazer(play, dark, monkeypatch):
+    monkeypatch.delattr("unmurk.engine.keyframes.Haze")
+    assert play(keyframed, [dark] * 3).mean() > 2 * dark.mean()
+
+
+@pytest.mark.parametrize("task", ["auto", "haze", "low-light"])
+def test_blank_frames_stay_black_within_a_shot(play, dark, task):
+    results = play(keyframed, [dark, dark, 0 * dark, dark], task=task)
+    assert results[2].max() == 0
+
+
+def test_a_video_keeps_the_weights_that_it_began_with(hazy, as_frame, tmp_path):
+    weights = Path(shutil.copy(shipped_weights(PyramidNet), tmp_path))
+    frames = [as_frame(hazy)] * 8
+    results = dehaze_frames(frames, weights=weights)
+    next(results)
+    weights.unlink()
+    *_, (ours, theirs) = zip(results, dehaze_frames(frames[1:]), strict=True)
+    assert np.abs(ours.planes[0].astype(int) - theirs.planes[0]).max() <= 1
+
+
+def test_dehazing_a_video_does_not_import_drm_ir():
+    script = "import sys, unmurk; unmurk.dehaze_video; print(*sys.modules)"
+    assert b"drmir" not in subprocess.check_output([sys.executable, "-c", script])
 
 
 def test_a_fade_from_black_does_not_fix_the_task(play, hazy, clean, psnr):

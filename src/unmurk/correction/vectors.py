@@ -3,6 +3,9 @@
 They are LLVM's portable vectors, so one kernel compiles for AVX-512, AVX2 and NEON.
 A vector takes `+ - * /` with another or with a number. A place in an array is an index
 or a tuple of them. Nothing checks bounds.
+
+numba recompiles a kernel only when the kernel's own file changes. After changing a part
+in another file, delete the `*.nbi` files in `__pycache__`.
 """
 
 import math

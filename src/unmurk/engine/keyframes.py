@@ -17,6 +17,7 @@ from unmurk.correction.samples import empty_like, to_device, to_numpy
 from unmurk.correction.steady import Steadier, nudged
 from unmurk.correction.steering import Steering
 from unmurk.correction.surfaces import FrameSurface, PictureSurface
+from unmurk.correction.workers import pool
 from unmurk.engine.dehazing import haze_correction
 from unmurk.engine.detection import condition_of, is_blank
 from unmurk.engine.frames import Finish, Haze, correct_frames
@@ -125,13 +126,17 @@ class _Director:
             nudge = self._steadier.nudge(effect, motion, frame.seconds)
             dehazing = partial(nudged, correction, guide, nudge)
 
-        def fitted() -> Steering:
-            self._keyframe_seconds = frame.seconds
+        def fit() -> Steering:
             survey = self._job.survey(guide, task)
             plain = dehazing().apply(guide) if dehazing else guide
             plain = shrink(plain, size_of(survey.after))
             floor = 0.002 + 0.3 * float(survey.before.mean())
             return Steering.fit(plain, survey.after, floor)
+
+        def fitted() -> Steering:
+            self._keyframe_seconds = frame.seconds
+            # Torch's own threads would spin, waiting for cores that the codecs hold.
+            return pool().submit(fit).result() if guide.is_cpu else fit()
 
         if motion is None or self._steering is None:
             steering = goal = fitted()
