@@ -10,7 +10,7 @@ from unmurk.correction.resample import halved, resize, size_of
 from unmurk.models.blocks import UNet
 
 FIELDS = 9
-_USUAL_AIRLIGHT = 0.75
+USUAL_AIRLIGHT = 0.75
 
 
 class ScatteringNet(nn.Module):
@@ -52,7 +52,7 @@ class ScatteringNet(nn.Module):
         haze_slope, dimming_slope = (slopes * edges).chunk(2, dim=1)
         transmission = _at_most_two(haze + haze_slope)
         illumination = _at_most_two(dimming + dimming_slope)
-        veil = (_USUAL_AIRLIGHT + 0.25 * airlight) * (1 - transmission)
+        veil = (USUAL_AIRLIGHT + 0.25 * airlight) * (1 - transmission)
         return transmission * illumination, veil
 
 
