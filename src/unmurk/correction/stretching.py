@@ -27,7 +27,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> NDArray[An
     """Return an array that starts on a cache line, so that no vector straddles two."""
     size = np.dtype(dtype).itemsize * math.prod(shape)
     memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
+    start: int = -memory.ctypes.data % _CACHE_LINE
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
@@ -36,14 +36,16 @@ def padded(length: int) -> int:
     return length + -length % LANES + 2 * LANES
 
 
-@inlined
-def position(index: Any, old: int, new: int) -> Any:
+def _position(index: Any, old: int, new: int) -> Any:
     """Return where a new sample lies among the old ones."""
     return np.minimum(np.maximum((index + 0.5) * old / new - 0.5, 0.0), old - 1.0)
 
 
+position = inlined(_position)
+
+
 def positions(old: int, new: int) -> NDArray[np.float64]:
-    return np.asarray(position.py_func(np.arange(new), old, new))
+    return np.asarray(_position(np.arange(new), old, new))
 
 
 @lru_cache(maxsize=64)

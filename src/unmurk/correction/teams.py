@@ -20,6 +20,7 @@ import numpy as np
 from llvmlite import binding
 from numba import types
 from numba.core.imputils import RefType, iternext_impl
+from numba.core.types.common import SimpleIteratorType
 from numba.extending import lower_builtin, models, register_model
 from numpy.typing import NDArray
 
@@ -55,18 +56,17 @@ def as_team(work: Callable[[Team], None], most: int) -> None:
         future.cancel()
 
 
-class _SharedRange(types.SimpleIteratorType):  # type: ignore[misc]
+class _SharedRange(SimpleIteratorType):
     def __init__(self, team: Any) -> None:
         self.parts = team, types.intp
         super().__init__("shared_range", types.intp)
 
 
 @register_model(_SharedRange)
-class _SharedRangeModel(models.StructModel):  # type: ignore[misc]
+class _SharedRangeModel(models.StructModel):
     def __init__(self, manager: Any, kind: _SharedRange) -> None:
-        super().__init__(
-            manager, kind, [("team", kind.parts[0]), ("count", types.intp)]
-        )
+        members = [("team", kind.parts[0]), ("count", types.intp)]
+        super().__init__(manager, kind, members)  # type: ignore[no-untyped-call]
 
 
 @operation(lambda team, count: _SharedRange(team))
@@ -77,8 +77,6 @@ def shared_range(code: Emitter) -> Any:
     return found._getvalue()
 
 
-@lower_builtin("iternext", _SharedRange)
-@iternext_impl(RefType.UNTRACKED)
 def _step(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
     found = context.make_helper(builder, signature.args[0], values[0])
     item = context.compile_internal(
@@ -89,6 +87,9 @@ def _step(context: Any, builder: Any, signature: Any, values: Any, result: Any) 
     )
     result.set_valid(builder.icmp_signed(">=", item, item.type(0)))
     result.yield_(item)
+
+
+lower_builtin("iternext", _SharedRange)(iternext_impl(RefType.UNTRACKED)(_step))
 
 
 def _next_item(team: Team, count: int) -> int:

@@ -11,7 +11,7 @@ in another file, delete the `*.nbi` files in `__pycache__`.
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from llvmlite import ir
 from numba import njit, types
@@ -24,39 +24,46 @@ from numba.extending import (
     type_callable,
 )
 
-_features = (
-    get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-)
+_asked: str | None = config.CPU_FEATURES  # type: ignore[attr-defined]
+_features = get_host_cpu_features() if _asked is None else _asked
 CPU_FEATURES = {name[1:] for name in _features.split(",") if name.startswith("+")}
 # The floats in a register, and the bytes.
 LANES = 16 if "avx512f" in CPU_FEATURES else 8 if "avx2" in CPU_FEATURES else 4
 RUN = 4 * LANES
 _PERMUTATIONS = {16: "llvm.x86.avx512.permvar.sf.512", 8: "llvm.x86.avx2.permps"}
 
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Decorator(Protocol):
+    def __call__(self, function: F, /) -> F: ...
+
+
 # Kernels allocate nothing. Without numba's runtime they count no references either,
 # which would cost an atomic operation for each array in each inner call.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
-kernel: Any = njit(cache=True, nogil=True, **_OPTIONS)
+_OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+kernel: _Decorator = njit(cache=True, nogil=True, **_OPTIONS)
 _INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
 # Parts of kernels, which Python cannot call.
-part: Any = njit(**_INNER)
-inlined: Any = njit(forceinline=True, **_INNER)
+part: _Decorator = njit(**_INNER)
+inlined: _Decorator = njit(forceinline=True, **_INNER)
 
 INT = ir.IntType(32)
 _LOG_2 = math.log(2)
 
 
-class Vector(types.Type):  # type: ignore[misc]
+class Vector(types.Type):
     def __init__(self, element: Any, count: int) -> None:
         self.element, self.count = element, count
         super().__init__(f"Vector({element} x {count})")
 
 
 @register_model(Vector)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
         element = manager.lookup(kind.element).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+        vector = ir.VectorType(element, kind.count)
+        super().__init__(manager, kind, vector)  # type: ignore[no-untyped-call]
 
 
 class Emitter:

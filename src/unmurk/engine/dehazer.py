@@ -50,12 +50,12 @@ class Dehazer:
         weights: AnyPath | None = None,
         white_level: float | None = None,
     ) -> None:
-        if not (isinstance(fps, Real) and 0 < fps < math.inf):
+        if not 0 < _number(fps) < math.inf:
             raise UnmurkError(f"fps must be above 0, not {fps!r}")
         check_white_level(white_level)
         self._corrector = haze_corrector(weights, choose_device(device))
         self.strength = strength
-        self._interval, self._is_bgr = 1 / fps, bgr
+        self._interval, self._is_bgr = 1 / float(fps), bgr
         self._device, self._white_level = device, white_level
         self.reset()
 
@@ -97,7 +97,7 @@ class Dehazer:
     def _advance(self, format_: Hashable, seconds: float | None) -> None:
         if seconds is None:
             seconds = self._seconds + self._interval
-        if not (isinstance(seconds, Real) and math.isfinite(seconds)):
+        if not math.isfinite(_number(seconds)):
             raise UnmurkError(f"seconds must be a number, not {seconds!r}")
         if format_ != self._format or seconds < self._seconds:
             self.reset()
@@ -133,6 +133,10 @@ class _Steadily(Job):
             surface.correct(Correction(found.gain, found.offset.flip(1)), out)
         else:
             surface.correct(self.correction(surface.guide), out)
+
+
+def _number(value: object) -> float:
+    return float(value) if isinstance(value, Real) else math.nan
 
 
 def _one_picture(frame: Any) -> Any:

@@ -88,7 +88,8 @@ class FusedPyramid:
         if getattr(self._own, "size", None) != size:
             plans = self._base_net.plan(halved(size)), self._attention_net.plan(size)
             self._own.memory, self._own.size = (_workspace(size), *plans), size
-        planes, memory = guide.contiguous().numpy()[0], self._own.memory
+        planes = guide.contiguous().numpy()[0]
+        memory: tuple[_Workspace, Plan, Plan] = self._own.memory
         fields = recycled((1, 4, *size), np.float32)
         as_team(lambda team: _forward(planes, *memory, fields[0], team), _LARGEST_TEAM)
         return Correction(*map(torch.from_numpy, (fields[:, :1], fields[:, 1:])))

@@ -74,16 +74,14 @@ class FusedUNet:
     def __init__(self, unet: UNet, in_bfloat16: bool) -> None:
         self._unet, self._in_bfloat16 = unet, in_bfloat16
         self._filters: dict[nn.Module, _Filter] = {}
-        self._first: Any = unet.encoder[0].get_submodule("convs.0")
-        self._inputs = self._first.in_channels
+        self._first: Any = unet.get_submodule("encoder.0.convs.0")
         layers, start = [], 0
         for layer in unet.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 slabs = self._packed(layer)
-                is_conv = isinstance(layer, nn.Conv2d)
-                side, stride = (
-                    (layer.kernel_size[0], layer.stride[0]) if is_conv else (1, 1)
-                )
+                side = stride = 1
+                if isinstance(layer, nn.Conv2d):
+                    side, stride = layer.kernel_size[0], layer.stride[0]
                 self._filters[layer] = _Filter(start, side, stride, len(slabs) * SLAB)
                 layers.append(slabs.ravel())
                 start += slabs.size
@@ -104,7 +102,7 @@ class FusedUNet:
 
     def plan(self, size: Size) -> Plan:
         unet, planner = self._unet, _Planner(self._filters)
-        features = planner.new(size, self._inputs, self._first.padding[0])
+        features = planner.new(size, self._first.in_channels, self._first.padding[0])
         skips = []
         for block in unet.encoder:
             features = planner.block(block, features)
