@@ -1,4 +1,4 @@
-"""Print the table of CPU speeds as Markdown. It takes five minutes on two cores.
+"""Print the table of CPU speeds as Markdown.
 
     python benchmarks/table.py [PART ...] [--folder KEPT_CLIPS]
 

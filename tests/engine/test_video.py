@@ -127,7 +127,9 @@ def test_a_video_keeps_the_weights_that_it_began_with(hazy, as_frame, tmp_path):
 
 
 def test_dehazing_a_video_does_not_import_drm_ir():
-    script = "import sys, unmurk; unmurk.dehaze_video; print(*sys.modules)"
+    script = (
+        "import sys, unmurk.engine.video, unmurk.engine.frames; print(*sys.modules)"
+    )
     assert b"drmir" not in subprocess.check_output([sys.executable, "-c", script])
 
 

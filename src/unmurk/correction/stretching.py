@@ -28,7 +28,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> NDArray[An
     size = np.dtype(dtype).itemsize * math.prod(shape)
     memory = np.zeros(size + _CACHE_LINE, np.uint8)
     start: int = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, memory, start)
 
 
 def padded(length: int) -> int:

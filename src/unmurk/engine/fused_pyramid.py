@@ -42,7 +42,7 @@ from unmurk.correction.vectors import (
 from unmurk.engine.fused_tiles import HAS_FAST_BFLOAT16
 from unmurk.engine.fused_unet import FusedUNet, Plan, run_unet, write_input
 from unmurk.models.pyramid import PyramidNet
-from unmurk.models.scattering import USUAL_AIRLIGHT as USUAL_AIRLIGHT
+from unmurk.models.scattering import USUAL_AIRLIGHT
 
 # The blur reflects at the borders, which takes this many pixels.
 SMALLEST_SIDE = 3

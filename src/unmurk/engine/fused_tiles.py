@@ -24,7 +24,7 @@ from unmurk.correction.vectors import (
 # A tile is this many channels of this many pixels. Its sums fill the registers.
 SLAB = 16
 PIXELS = 12 if LANES == 16 else 6
-# Only AMD's, which alone have SSE4a, multiply bfloat16 faster than float32.
+# The gain is known only on AMD's CPUs, which SSE4a tells apart.
 HAS_FAST_BFLOAT16 = {"avx512bf16", "sse4a"} <= CPU_FEATURES
 
 _SLAB = ir.VectorType(ir.FloatType(), SLAB)

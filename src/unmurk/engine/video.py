@@ -1,13 +1,17 @@
 """Dehazing video files."""
 
-from functools import partial
+from __future__ import annotations
 
-from unmurk.engine.arrays import Device
-from unmurk.engine.devices import choose_device
-from unmurk.engine.frames import dehaze_frames
-from unmurk.engine.loading import AnyPath
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from unmurk.frames import Frame
 from unmurk.media.rewrite import Progress, rewrite_video
 from unmurk.settings import check_strength
+
+if TYPE_CHECKING:
+    from unmurk.engine.arrays import Device
+    from unmurk.engine.loading import AnyPath
 
 
 def dehaze_video(
@@ -30,12 +34,14 @@ def dehaze_video(
     called with the frames done and their total, if known; to cancel, raise from it.
     `strength`, `device` and `weights` are as in `dehaze`.
     """
-    transform = partial(
-        dehaze_frames,
-        strength=check_strength(strength),
-        device=choose_device(device),
-        weights=weights,
-    )
+    strength = check_strength(strength)
+
+    def transform(frames: Iterator[Frame]) -> Iterator[Frame]:
+        # Torch takes a second to load, and by now another core is decoding.
+        from unmurk.engine.frames import dehaze_frames
+
+        return dehaze_frames(frames, strength=strength, device=device, weights=weights)
+
     return rewrite_video(
         source,
         destination,
