@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from distributed import Client
 from PIL import Image
 from typer.testing import CliRunner
 
@@ -45,6 +46,14 @@ def _pictures(tmp_path, monkeypatch, cluster, hazy):
     Path("in/day").mkdir(parents=True)
     for number, name in enumerate(("a.png", "b.jpg", "day/霧.png")):
         Image.fromarray(hazy[number * 64 :][:64, :96]).save(f"in/{name}")
+
+
+@pytest.fixture
+def client(cluster):
+    """Only for watching: the command must not lean on a default client."""
+    with Client(cluster, set_as_default=False) as client:
+        client.wait_for_workers(2, timeout=120)
+        yield client
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ except ImportError:
 
 _CONNECT_SECONDS = 10
 _PATIENCE_SECONDS = 5
+_BAD_ADDRESS = "use tcp://HOST:PORT, or tls:// with certificates in Dask's settings"
 # Enough to keep every worker busy and to make an adaptive cluster grow.
 _FILES_AHEAD, _FILES_AHEAD_PER_THREAD = 64, 3
 
@@ -71,7 +72,8 @@ class _Cluster:
 
     def __init__(self, scheduler: str) -> None:
         self._name = safe_name(scheduler)
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        for logger in ("distributed", "distributed.client"):
+            logging.getLogger(logger).setLevel(logging.CRITICAL)
         place = "scheduler_file" if scheduler.endswith(".json") else "address"
         if not scheduler or (
             place == "scheduler_file" and not Path(scheduler).exists()
@@ -79,10 +81,10 @@ class _Cluster:
             raise UnmurkError(f"--scheduler {self._name!r}: no such address or file")
         try:
             self._client = distributed.Client(
-                **{place: scheduler}, timeout=_CONNECT_SECONDS, set_as_default=False
+                **{place: scheduler}, timeout=_CONNECT_SECONDS
             )
         except (OSError, ValueError, RuntimeError, TypeError) as error:
-            cause = "no answer" if isinstance(error, OSError) else "not a Dask address"
+            cause = "no answer" if isinstance(error, OSError) else _BAD_ADDRESS
             raise UnmurkError(
                 f"{self._name}: cannot reach the scheduler: {cause}"
             ) from None
@@ -128,7 +130,7 @@ class _Cluster:
     def outcome_of(self, future: Any, source: Path) -> Outcome:
         try:
             outcome: Outcome = future.result()
-        except distributed.CancelledError:
+        except (distributed.CancelledError, OSError):
             raise self._lost() from None
         except distributed.KilledWorker:
             cause = "each worker that took it died, perhaps for lack of memory"
