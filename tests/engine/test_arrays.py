@@ -1,6 +1,9 @@
 """What `dehaze` and `restore` promise for every kind of array."""
 
+import os
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -159,3 +162,23 @@ def test_a_gpu_gives_the_cpus_picture(method, hazy, psnr):
     assert result.device == on_gpu.device
     assert psnr(result.cpu(), method(hazy, device="cpu")) > 42
     assert psnr(method(hazy), method(hazy, device="cpu")) > 42
+
+
+FORKING = """
+import multiprocessing
+import numpy as np, torch, unmurk
+
+def both(picture):
+    return np.int16([unmurk.dehaze(picture), unmurk.restore(picture, "haze", steps=1)])
+
+torch.set_num_threads(2)
+picture = np.random.default_rng(0).integers(120, 200, (120, 160, 3), np.uint8)
+here = both(picture)
+with multiprocessing.get_context("fork").Pool(1) as children:
+    print(abs(children.apply_async(both, [picture]).get(60) - here).max())
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_a_child_forked_after_use_gets_its_parents_results():
+    assert int(subprocess.check_output([sys.executable, "-c", FORKING])) <= 1

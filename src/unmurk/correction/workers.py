@@ -30,7 +30,7 @@ def workers_for_this_item() -> int:
 @cache
 def pool() -> ThreadPoolExecutor:
     """Return the shared workers. Each runs torch on its own thread alone."""
-    count = worker_count()
+    count, given = worker_count(), torch.get_num_threads()
     ready = threading.Barrier(count + 1)
 
     def settle() -> None:
@@ -49,7 +49,7 @@ def pool() -> ThreadPoolExecutor:
         workers.shutdown(wait=False)
         raise
     finally:
-        torch.set_num_threads(count)  # The workers also changed new threads' default.
+        torch.set_num_threads(given)  # The workers also changed new threads' default.
     return workers
 
 
@@ -70,6 +70,11 @@ def in_order(work: Callable[[A], B], items: Iterable[A], ahead: int) -> Iterator
             future.cancel()
 
 
-# A forked child has none of its parent's threads.
+def _forget_threads() -> None:
+    """A forked child has none of its parent's, and OpenMP would wait for them."""
+    pool.cache_clear()
+    torch.set_num_threads(1)
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=pool.cache_clear)
+    os.register_at_fork(after_in_child=_forget_threads)
