@@ -229,3 +229,18 @@ def test_the_demo_clears_its_clip_and_can_run_again(run, monkeypatch):
     comparison = read_still("unmurk-demo/unmurk-before-after.jpg").pixels
     before, after = np.hsplit(comparison, 2)
     assert after.std() > before.std()
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "rtsp//admin:SECRET@127.0.0.1/live out.mp4",
+        "127.0.0.1/live?pwd=SECRET out.mp4",
+        "in.mp4 out.mp4 admin:SECRET@127.0.0.1/live",
+    ],
+)
+def test_a_mistyped_url_keeps_its_password(run, monkeypatch, words):
+    monkeypatch.setattr("sys.argv", ["unmurk", "dehaze", *words.split()])
+    said = run("dehaze", *words.split()).stderr
+    assert "127.0.0.1/live" in said
+    assert "SECRET" not in said

@@ -1,6 +1,7 @@
 """What the command shows, and how it ends."""
 
 import logging
+import os
 import re
 import signal
 import sys
@@ -14,7 +15,7 @@ from typing import NoReturn
 import typer
 
 from unmurk.errors import UnmurkError, UnmurkWarning
-from unmurk.media.address import is_live, safe_name
+from unmurk.media.address import safe_name
 
 _CONTROL_CHARACTERS = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff]")
 # They log harmless remarks, and faults that are reported as errors anyway.
@@ -34,7 +35,9 @@ def one_line(text: str) -> str:
 def without_secrets(text: str) -> str:
     """Make safe each URL of the command line, wherever it was put by mistake."""
     words = (word.partition("=")[2] if word[:2] == "--" else word for word in sys.argv)
-    for url in filter(is_live, words):
+    for url in words:
+        if safe_name(url) == url or os.path.lexists(url):
+            continue
         for quoted in (url, repr(url)[1:-1], str(Path(url))):
             text = text.replace(quoted, safe_name(url))
     return text

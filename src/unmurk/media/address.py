@@ -28,6 +28,10 @@ _CAMERA = re.compile(r"camera:|/dev/(video\d|v4l/)")
 # A URL loses a slash when it is made a Path, and on Windows they are turned round.
 _SCHEME = re.compile(r"\s*([a-z][a-z0-9+.-]+):[/\\]+", re.I)
 _BARE_LOGIN = re.compile(r"[^/\\:]{2,}:.*@", re.S)
+_BARE_SETTING = re.compile(r"[\w.-]{2,}(?::\d+)?[/\\].*[?&]\w+=", re.S)
+_MISTYPED_SCHEME = re.compile(
+    rf"\s*({'|'.join(PROTOCOLS)});?[/\\]+(?=.*(?::.*@|=))", re.I | re.S
+)
 _HOST = re.compile(r"(?:[\w.-]*|\[[\w:.%]+\])(?::\d{1,5})?(?=[/?]|\Z)")
 # Makers put passwords under any name, so only what is known to be harmless is shown.
 _HARMLESS_SETTING = (
@@ -105,8 +109,8 @@ def has_scheme(text: str) -> bool:
 
 def safe_name(text: str) -> str:
     """Return a URL without its login, keys and tokens. Other text stays as it is."""
-    found = _SCHEME.match(text)
-    if not (found or _BARE_LOGIN.match(text)):
+    found = _SCHEME.match(text) or _MISTYPED_SCHEME.match(text)
+    if not (found or _BARE_LOGIN.match(text) or _BARE_SETTING.match(text)):
         return text
     scheme = f"{found[1].lower()}://" if found else ""
     rest = text[found.end() if found else 0 :].strip().replace("\\", "/")
