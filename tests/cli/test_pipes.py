@@ -204,3 +204,10 @@ def test_each_frame_leaves_before_the_next_comes_and_a_closed_pipe_ends_quietly(
         process.stdin.write(FRAME)
         process.stdin.flush()
         assert (process.wait(60), process.stderr.read()) == (0, b"")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs preexec_fn")
+@pytest.mark.parametrize(("descriptor", "name"), [(0, "input"), (1, "output")])
+def test_a_closed_standard_stream_is_named(launch, descriptor, name):
+    process = launch("dehaze", "-", "-", preexec_fn=lambda: os.close(descriptor))
+    assert process.communicate()[1] == f"error: standard {name}: it is closed\n"

@@ -174,9 +174,19 @@ def test_a_scheduler_that_is_not_there_is_one_line(monkeypatch):
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
         result = run(f"dehaze in out --scheduler {address}")
+        Path("old.json").write_text(f'{{"address": "{address}"}}')
+        by_file = run("dehaze in out --scheduler old.json")
     assert result.stderr == f"error: {address}: cannot reach the scheduler: no answer\n"
+    assert by_file.stderr == result.stderr.replace(address, "old.json")
     assert "no such address or file" in run("dehaze in out --scheduler a.json").stderr
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("text", ["{}", "[]", '{"addr', '{"address": null}'])
+def test_a_scheduler_file_without_an_address_is_one_line(text):
+    Path("a.json").write_text(text)
+    said = run("dehaze in out --scheduler a.json").stderr
+    assert said.startswith("error: a.json: it holds no address")
 
 
 def test_the_missing_extra_is_named(monkeypatch):

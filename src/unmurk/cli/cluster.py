@@ -1,5 +1,6 @@
 """Spreading a folder's files over a `dask.distributed` scheduler."""
 
+import json
 import logging
 import shutil
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from unmurk.cli.terminal import complain, say
 from unmurk.cli.treatments import Treatment
 from unmurk.errors import UnmurkError
 from unmurk.media.address import safe_name
-from unmurk.media.output import complete_file, naming_os_errors
+from unmurk.media.output import check_input, complete_file, naming_os_errors
 
 try:
     import distributed
@@ -74,15 +75,9 @@ class _Cluster:
         self._name = safe_name(scheduler)
         for logger in ("distributed", "distributed.client"):
             logging.getLogger(logger).setLevel(logging.CRITICAL)
-        place = "scheduler_file" if scheduler.endswith(".json") else "address"
-        if not scheduler or (
-            place == "scheduler_file" and not Path(scheduler).exists()
-        ):
-            raise UnmurkError(f"--scheduler {self._name!r}: no such address or file")
+        address = _address_of(scheduler)
         try:
-            self._client = distributed.Client(
-                **{place: scheduler}, timeout=_CONNECT_SECONDS
-            )
+            self._client = distributed.Client(address, timeout=_CONNECT_SECONDS)
         except (OSError, ValueError, RuntimeError, TypeError) as error:
             cause = "no answer" if isinstance(error, OSError) else _BAD_ADDRESS
             raise UnmurkError(
@@ -154,6 +149,22 @@ class _Cluster:
         return UnmurkError(
             f"{self._name}: the scheduler has gone; run this again to do the rest"
         )
+
+
+def _address_of(scheduler: str) -> str:
+    """Return an address as it is, or the one that a scheduler file holds."""
+    name, is_file = safe_name(scheduler), scheduler.lower().endswith(".json")
+    if not scheduler or (is_file and not Path(scheduler).exists()):
+        raise UnmurkError(f"--scheduler {name!r}: no such address or file")
+    if not is_file:
+        return scheduler
+    with suppress(ValueError, LookupError, TypeError):
+        address = json.loads(check_input(scheduler).read_bytes())["address"]
+        if address and isinstance(address, str):
+            return address
+    raise UnmurkError(
+        f"{name}: it holds no address; dask scheduler --scheduler-file writes one"
+    )
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager, redirect_stdout, supp
 from io import BufferedIOBase
 from itertools import islice
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, TextIO, cast
 
 import unmurk
 from unmurk.cli.bars import status_line
@@ -122,7 +122,7 @@ def _opened(
 @contextmanager
 def _video_only_output() -> Iterator[IO[bytes]]:
     """Send all text to standard error, and end quietly when the reader has gone."""
-    pipe = sys.stdout.buffer
+    pipe = _binary(sys.stdout, _STDOUT)
     _widen(pipe)
     try:
         with redirect_stdout(sys.stderr):
@@ -138,13 +138,14 @@ def _video_only_output() -> Iterator[IO[bytes]]:
 def _from_standard_input(
     frame_range: range | None, outlet: Recording | PipeWriter
 ) -> tuple[Iterator[Frame], StreamInfo]:
-    if sys.stdin.isatty():
+    pipe = _binary(sys.stdin, _STDIN)
+    if pipe.isatty():
         raise UnmurkError(
             f"{_STDIN}: this is a terminal; pipe video to it, "
             "as in ffmpeg -i INPUT -f yuv4mpegpipe - |"
         )
-    _widen(sys.stdin.buffer)
-    reader = Y4mReader(cast(BufferedIOBase, sys.stdin.buffer), _STDIN)
+    _widen(pipe)
+    reader = Y4mReader(cast(BufferedIOBase, pipe), _STDIN)
     if isinstance(outlet, PipeWriter):
         outlet.header = reader.header
 
@@ -170,6 +171,12 @@ def _from_file(
             "the frames are spaced evenly",
         )
     return stack.enter_context(read_ahead(run.frames)), run.info
+
+
+def _binary(stream: TextIO | None, name: str) -> IO[bytes]:
+    if stream is None:
+        raise UnmurkError(f"{name}: it is closed")
+    return stream.buffer
 
 
 def _widen(pipe: IO[bytes]) -> None:
