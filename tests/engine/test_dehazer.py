@@ -85,3 +85,8 @@ def test_strength_zero_changes_nothing(pan):
 def test_misuse_is_named(pan, misuse, cause):
     with pytest.raises(unmurk.UnmurkError, match=cause):
         misuse(pan)
+
+
+def test_a_streams_clock_rate_is_not_taken_for_its_frame_rate():
+    with pytest.raises(unmurk.UnmurkError, match="below 1000, not 90000"):
+        unmurk.Dehazer(fps=90000.0)

@@ -23,6 +23,9 @@ from unmurk.frames import Frame
 from unmurk.pixels import Layout, find_white_level
 from unmurk.settings import check_strength
 
+# At such a rate little time would seem to pass, and the correction would lag.
+_CLOCK_RATE = 1000
+
 
 class Dehazer:
     """Dehazes a video's frames as they come, as steadily as `dehaze_video` does.
@@ -52,6 +55,11 @@ class Dehazer:
     ) -> None:
         if not 0 < _number(fps) < math.inf:
             raise UnmurkError(f"fps must be above 0, not {fps!r}")
+        if fps >= _CLOCK_RATE:
+            raise UnmurkError(
+                f"fps must be below {_CLOCK_RATE}, not {fps!r}; OpenCV gives some "
+                "streams' clock rate in place of it, so pass the rate that it plays at"
+            )
         check_white_level(white_level)
         self._corrector = haze_corrector(weights, choose_device(device))
         self.strength = strength
