@@ -90,6 +90,28 @@ def test_a_stopped_run_ends_with_the_same_weights(data, monkeypatch, name):
     assert not [key for key in changed if "stem" in key or "stages" in key]
 
 
+def test_a_checkpoint_serves_only_the_run_that_left_it(data, monkeypatch):
+    def stop(*_, **__):
+        raise KeyboardInterrupt
+
+    command = data, data / "own.safetensors", "--steps", 1
+    with monkeypatch.context() as patch:
+        patch.setattr(courses, "save_model", stop)
+        assert "run the same command again" in train(*command).stderr
+
+    assert "left by a run with other starting" in train(*command, "--scratch").stderr
+    (data / "clean/2.png").rename(data / "clean/2.off")
+    assert "left by a run with other pictures" in train(*command).stderr
+    (data / "clean/2.off").rename(data / "clean/2.png")
+    assert train(*command).exit_code == 0
+
+
+def test_no_gain_on_clean_pictures_alone_is_said(data):
+    weights = data / "own.safetensors"
+    result = train(data / "clean", weights, "--steps", 1, "--learning-rate", 0)
+    assert "no better on synthetic haze" in result.output
+
+
 @given(st.integers(1, 16), st.integers(0, 500))
 def test_a_step_takes_a_batch_that_is_at_hand(uses, step):
     schedule = Schedule(1000, 1e-3, uses=uses)
@@ -145,6 +167,35 @@ def test_hazy_pictures_alone_are_not_taken_for_clean(tmp_path, hazy, clean):
         Contents.of(tmp_path)
 
 
+@pytest.mark.parametrize("halves", [("A", "B"), ("Nebel", "clean"), ("night", "day")])
+def test_pairs_under_unknown_names_are_not_taken_for_clean(
+    tmp_path, hazy, dark, clean, halves
+):
+    save_pairs(tmp_path, halves, dark if "night" in halves else hazy, clean)
+    with pytest.raises(unmurk.UnmurkError, match=r"0\.png and .*0\.png look like a"):
+        Contents.of(tmp_path)
+
+
+def test_namesakes_of_other_views_and_all_in_clean_are_photographs(tmp_path, clean):
+    cameras = save_pairs(tmp_path / "two", ("cam1", "cam2"), clean, clean[:, ::-1])
+    save_pairs(tmp_path / "one/clean", ("may", "june"), clean, clean)
+    for root in (cameras, tmp_path / "one", tmp_path / "one/clean"):
+        assert len(Contents.of(root).photos) == 8
+
+
+def test_inputs_by_their_own_names_need_targets(tmp_path, hazy):
+    for index in range(2):
+        save(tmp_path / f"own/{index}_hazy.png", hazy[:64, :64])
+    with pytest.raises(unmurk.UnmurkError, match=r"1_hazy\.png: no targets"):
+        Contents.of(tmp_path)
+
+
+@pytest.mark.parametrize("halves", [("before", "after"), ("misty", "clear")])
+def test_everyday_names_make_pairs(tmp_path, hazy, clean, halves):
+    (pairs,) = paired_sets(save_pairs(tmp_path, halves, hazy, clean)).values()
+    assert {tuple(path.parent.name for path in pair) for pair in pairs} == {halves}
+
+
 def test_inputs_that_share_a_target_are_held_out_together(tmp_path, hazy, clean):
     for index in range(4):
         part = np.s_[:64, 64 * index : 64 * index + 64]
@@ -174,6 +225,9 @@ def test_the_recipes_describe_the_shipped_models(name):
         ("[pyramid]", "[piramid]", r"\[pyramid\]"),
         ("steps = ", "steps = -", "whole numbers"),
         ("steps", "stepps", "stepps"),
+        ("steps = ", "# ", "needs steps"),
+        ("batch = ", "batch = '8' # ", "batch must be a number"),
+        ("base_widths = ", "base_widths = [] # ", "base_widths"),
         ("base_widths", "colour", "colour"),
         ("[16, ", "[0, ", "base_widths"),
         ("[config]", "[config", "line"),
@@ -184,6 +238,12 @@ def test_a_bad_recipe_is_named_with_its_fault(tmp_path, right, wrong, cause):
     path.write_text((RECIPES / "pyramid.toml").read_text().replace(right, wrong))
     with pytest.raises(unmurk.UnmurkError, match=f"mine.toml: .*{cause}"):
         read_recipe(path)
+
+
+def test_a_recipe_cannot_resize_the_resnet():
+    recipe = Recipe("classifier", FINE_TUNING["classifier"], {"widths": (8, 8)})
+    with pytest.raises(unmurk.UnmurkError, match=r"widths must be \[64, 128, 256\]"):
+        courses.starting_model(recipe, scratch=True)
 
 
 def test_evaluate_scores_what_users_get(data):

@@ -93,9 +93,9 @@ def train(
 
     torch.set_flush_denormal(True)  # Tiny gradients are very slow on a CPU otherwise.
     before = courses.scores_of(plan, network, library, chosen)
-    for checkpoint in courses.checkpoints_of(plan, output).values():
-        if checkpoint.exists():
-            say(f"going on from {checkpoint}")
+    checkpoints = courses.checkpoints_of(plan, output).values()
+    for checkpoint in filter(Path.exists, checkpoints):
+        say(f"going on from {checkpoint}")
     total = sum(schedule.steps for schedule in plan.stages.values())
     done = dict.fromkeys(plan.stages, 0)
     with make_bars() as bars, bar(bars, plan.model, "steps/s") as advance:
@@ -108,11 +108,17 @@ def train(
                 place = f"step {progress.step} of {plan.stages[stage].steps}"
                 say(f"{stage} {place}, held out: {scores}")
 
-        courses.follow(plan, network, library, chosen, output, report)
+        try:
+            courses.follow(plan, network, library, chosen, output, report)
+        except KeyboardInterrupt as stop:
+            if any(map(Path.exists, checkpoints)):
+                stop.add_note("run the same command again to go on")
+            raise
     after = courses.scores_of(plan, network, library, chosen)
     _compare(before, after, "% right" if plan.model == "classifier" else "PSNR dB")
-    for name in library.set_names():
-        if name in before and after[name] <= before[name]:
+    own = [name for name in library.set_names() if name in before]
+    for name in own or [name for name in before if name != "clean"]:
+        if not after[name] > before[name]:  # NaN is no better either.
             say(f"these weights are no better on {name} than those they started from")
     say(f"wrote {output}")
 

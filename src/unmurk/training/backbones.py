@@ -16,8 +16,14 @@ from unmurk.models.weights import load_model
 def adopt_shipped_resnet(model: HasResNet) -> None:
     """Fill the ResNet from the shipped classifier's, which training never changed."""
     source = load_model(Classifier)
-    model.stem.load_state_dict(source.stem.state_dict())
-    model.stages.load_state_dict(source.stages.state_dict())
+    try:
+        model.stem.load_state_dict(source.stem.state_dict())
+        model.stages.load_state_dict(source.stages.state_dict())
+    except RuntimeError as error:
+        raise UnmurkError(
+            "the recipe's ResNet is copied from the shipped one, "
+            f"so its widths must be {list(source.config.widths)}"
+        ) from error
 
 
 def adopt_resnet18(model: HasResNet, path: Path) -> None:

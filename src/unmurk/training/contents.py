@@ -10,10 +10,13 @@ from unmurk.errors import UnmurkError
 from unmurk.media.stills import read_still
 from unmurk.tasks import TASKS, Task
 from unmurk.training.folders import PathPair, paired_sets, pictures_in, task_hint
+from unmurk.training.matching import listed
 from unmurk.training.pair_words import label_of, side_of
+from unmurk.training.twins import find_twins
 
 # All pictures are held in memory, at about 1.4 MB each.
 MOST_PICTURES = 10_000
+_IF_CLEAN = "If they are clean, put them in a folder named clean"
 
 
 class PairedFiles(NamedTuple):
@@ -43,6 +46,8 @@ class Contents:
             photos = photos if in_pairs.isdisjoint(photos) else []
         else:
             photos = _only_photographs(root)
+        if not found:
+            _refuse_unnamed_pairs(root)
         count = len(photos) + 2 * sum(map(len, found.values()))
         if count > MOST_PICTURES:
             raise UnmurkError(
@@ -84,14 +89,35 @@ def _only_photographs(root: Path) -> list[Path]:
     photos = pictures_in(root)
     if not photos:
         raise UnmurkError(f"{root}: no pictures in this folder")
+    # Taken for clean, these would teach the model to leave their weather in.
     for folder in sorted({path.parent.resolve() for path in photos}):
-        # Taken for clean, they would teach the model to leave their weather in.
-        if side_of(label_of(folder.name)) == "degraded":
+        if _says_degraded(folder.name):
             raise UnmurkError(
-                f"{folder}: no folder of targets goes with these pictures. "
-                "If they are clean, put them in a folder named clean"
+                f"{folder}: no folder of targets goes with these pictures. {_IF_CLEAN}"
             )
+    inputs = [path for path in photos if _says_degraded(path.stem)]
+    if 2 * len(inputs) > len(photos) and not _is_named_clean(root):
+        raise UnmurkError(f"{listed(inputs)}: no targets go with these. {_IF_CLEAN}")
     return photos
+
+
+def _refuse_unnamed_pairs(root: Path) -> None:
+    pictures = pictures_in(root)
+    if _is_named_clean(root) or pictures == pictures_in(root / "clean"):
+        return
+    if twins := find_twins(pictures):
+        raise UnmurkError(
+            f"{listed(twins)} look like a pair, but no name says which is the target: "
+            f"put the halves in folders named input and target. {_IF_CLEAN}"
+        )
+
+
+def _says_degraded(name: str) -> bool:
+    return side_of(label_of(name)) == "degraded"
+
+
+def _is_named_clean(folder: Path) -> bool:
+    return folder.resolve().name.lower() == "clean"
 
 
 def _name(root: Path, folder: Path) -> str:

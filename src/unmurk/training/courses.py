@@ -1,5 +1,6 @@
 """Taking a model from the weights that it starts with through a recipe's stages."""
 
+import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -113,9 +114,16 @@ def follow(
 ) -> None:
     """Train the model in place, stage by stage, and write it to `output`."""
     checkpoints = checkpoints_of(recipe, output)
+    # Other pictures are split anew, so some that were learnt from would be held out.
+    origins = {"pictures": library.checksum(), "starting weights": _checksum(model)}
     for stage, schedule in recipe.stages.items():
         course = course_of(stage, model, library, device)
-        train(course, schedule, checkpoints[stage], partial(report, stage))
+        train(course, schedule, checkpoints[stage], partial(report, stage), origins)
     save_model(model, output, overwrite=True)
     for checkpoint in checkpoints.values():
         checkpoint.unlink(missing_ok=True)
+
+
+def _checksum(model: Model) -> int:
+    weights = (each.cpu().numpy().tobytes() for each in model.state_dict().values())
+    return zlib.crc32(b"".join(weights))

@@ -1,5 +1,6 @@
 """The training pictures, held in memory."""
 
+import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -97,6 +98,15 @@ class Library:
         parts = [f"{count} {task} pairs" for task, count in counts.items() if count]
         photos = len(self.photos) - sum(counts.values())
         return ", ".join(parts + [f"{photos} clean pictures"] * (photos > 0))
+
+    def checksum(self) -> int:
+        """Return a number that changes with any picture, its order or its task."""
+        pictures = [photo.pixels for photo in self.photos + self.held_out_photos]
+        for sets in self.paired.values():
+            pairs = [pair for each in sets for pair in each.training + each.held_out]
+            pictures += [pair.degraded for pair in pairs]
+        sums = [zlib.crc32(each.tobytes()) for each in pictures]
+        return zlib.crc32(f"{self.summary()} {sums}".encode())
 
     def real_pair(self, rng: Random, task: str) -> RealPair:
         """Draw a real pair. Small sets get more than their share, for variety."""

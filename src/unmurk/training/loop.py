@@ -1,7 +1,7 @@
 """The one training loop: seeded, resumable, and the same for every model."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from pickle import UnpicklingError
@@ -39,27 +39,30 @@ def train(
     schedule: Schedule,
     checkpoint: Path,
     report: Callable[[Report], None] = lambda _: None,
+    origins: Mapping[str, int] | None = None,
 ) -> None:
     """Train the course's model, and leave it with the average of its last weights.
 
     A stopped run goes on from its checkpoint, and ends with the same weights as one
     that was never stopped. The last checkpoint is left for the caller to delete.
+    `origins` are named checksums of what else the run must share with its checkpoint.
     """
     model = course.model
     average = copy.deepcopy(model).eval()
     optimiser = Optimiser(course.trainable())
     run = {"course": type(course).__name__, "seed": schedule.seed}
     run |= asdict(model.config)
-    done = 0
+    done, origins = 0, dict(origins or {})
     if checkpoint.exists():
-        state = _read_checkpoint(checkpoint, run)
+        state = _read_checkpoint(checkpoint, run, origins)
         done = state["step"]
         model.load_state_dict(state["model"])
         average.load_state_dict(state["average"])
         optimiser.restore(state["optimiser"])
 
     def save() -> None:
-        state = {"run": run, "step": done, "optimiser": optimiser.state()}
+        state: dict[str, Any] = {"run": run, "origins": origins}
+        state |= {"step": done, "optimiser": optimiser.state()}
         state |= {"model": model.state_dict(), "average": average.state_dict()}
         with complete_file(checkpoint, overwrite=True) as partial:
             torch.save(state, partial)
@@ -87,14 +90,20 @@ def train(
     model.eval()
 
 
-def _read_checkpoint(path: Path, run: dict[str, Any]) -> dict[str, Any]:
+def _read_checkpoint(
+    path: Path, run: dict[str, Any], origins: dict[str, int]
+) -> dict[str, Any]:
     try:
         state: dict[str, Any] = torch.load(path, "cpu", weights_only=True)
     except (RuntimeError, UnpicklingError, EOFError, OSError) as error:
         raise UnmurkError(f"{path}: damaged; delete it to start afresh") from error
-    if state.get("run") != run:
+    # An earlier release's checkpoint has no origins.
+    saved = origins | state.get("origins", {})
+    changes = ["another model or seed"] * (state.get("run") != run)
+    changes += [f"other {name}" for name in origins if saved[name] != origins[name]]
+    if changes:
         raise UnmurkError(
-            f"{path}: left by a run with another model or seed; "
-            "delete it to start afresh"
+            f"{path}: left by a run with {changes[0]}; "
+            "repeat that run, or delete this file to start afresh"
         )
     return state

@@ -10,14 +10,15 @@ Side = Literal["degraded", "clean"]
 Words = tuple[str, ...]
 
 _DEGRADED: dict[Task | None, str] = {
-    None: "input inputs degraded lq",
-    "haze": "haze hazy hazed fog foggy",
+    None: "input inputs degraded lq before",
+    "haze": "haze hazy hazed fog foggy mist misty smoke smoky",
     "rain": "rain rainy",
     "low-light": "low lowlight dark underexposed",
 }
 _CLEAN: dict[Task | None, str] = {
     None: "target targets gt gts groundtruth groundtruths gtruth truth clear clean "
-    "high normal bright hq label labels reference references ref original originals",
+    "high normal bright hq label labels reference references ref original originals "
+    "after",
     "haze": "nohaze nonhazy hazefree nofog fogfree",
     "rain": "norain nonrain rainfree",
     "low-light": "normallight welllit",

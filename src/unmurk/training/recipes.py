@@ -59,6 +59,14 @@ def read_recipe(path: Path) -> Recipe:
 
 
 def _schedule(stage: str, table: dict[str, Any]) -> Schedule:
+    keys = [each.name for each in fields(Schedule)]
+    for key, value in table.items():
+        if key not in keys:
+            raise ValueError(f"[{stage}] can't have {key}: use {', '.join(keys)}")
+        if type(value) not in (int, float):
+            raise ValueError(f"[{stage}] {key} must be a number, not {value!r}")
+    if not {"steps", "learning_rate"} <= set(table):
+        raise ValueError(f"[{stage}] needs steps and learning_rate")
     schedule = Schedule(**table)
     counts = schedule.steps, schedule.batch, schedule.uses, schedule.seed + 1
     if not (_are_counts(counts) and 0 < schedule.learning_rate < 1):
@@ -74,10 +82,18 @@ def _settings(config_type: type[Any], table: dict[str, Any]) -> dict[str, Any]:
     defaults = {each.name: each.default for each in fields(config_type)}
     settings = {k: tuple(v) if isinstance(v, list) else v for k, v in table.items()}
     for key, value in settings.items():
-        is_known = key in defaults and type(value) is type(defaults[key])
-        if not is_known or (isinstance(value, tuple) and not _are_counts(value)):
+        if key not in defaults or not _can_replace(value, defaults[key]):
             raise ValueError(f"[config] can't have {key} = {table[key]}")
     return settings
+
+
+def _can_replace(value: Any, default: Any) -> bool:
+    """Only a setting that is empty or 0 by default may be so."""
+    if type(value) is not type(default):
+        return False
+    if type(value) is tuple:
+        return _are_counts(value) and bool(value or not default)
+    return type(value) is not int or value >= min(default, 1)
 
 
 def _are_counts(values: tuple[Any, ...]) -> bool:
