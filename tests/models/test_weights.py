@@ -77,3 +77,9 @@ def test_released_weights_files_give_the_results_that_they_gave():
 
     torch.testing.assert_close(dehazed, then["pyramid"], atol=1e-4, rtol=0)
     torch.testing.assert_close(restored, then["drm-ir"], atol=1e-4, rtol=0)
+
+
+def test_a_checkpoint_is_not_called_damaged(tmp_path, hazy):
+    torch.save({"step": 1}, tmp_path / "w.safetensors.resume")
+    with pytest.raises(unmurk.UnmurkError, match="unfinished training"):
+        unmurk.dehaze(hazy, weights=tmp_path / "w.safetensors.resume")

@@ -56,6 +56,11 @@ def save_model(model: Model, path: Path, *, overwrite: bool = False) -> None:
 def load_model(kind: type[M], path: Path | None = None) -> M:
     """Read a model of this kind onto the CPU: by default the one that ships."""
     path = check_input(path or shipped_weights(kind))
+    if path.suffix == ".resume":
+        raise UnmurkError(
+            f"{path}: a checkpoint of unfinished training, not weights; "
+            "run the same train command again to finish it"
+        )
     try:
         with safe_open(path, "pt") as file:
             description = json.loads((file.metadata() or {}).get("unmurk", "null"))
