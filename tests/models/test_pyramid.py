@@ -50,6 +50,7 @@ def test_both_fast_forms_match_the_explicit_pyramid(hazy, psnr, size):
 
     assert psnr(torch_form.clamp(0, 1), explicit.clamp(0, 1)) > 38
     assert psnr(fused, explicit[0].permute(1, 2, 0).clamp(0, 1)) > 38
+    # Some CPUs run the fused network in bfloat16.
     np.testing.assert_allclose(
-        fused, torch_form[0].permute(1, 2, 0).clamp(0, 1), atol=2e-3
+        fused, torch_form[0].permute(1, 2, 0).clamp(0, 1), atol=3 / 255
     )

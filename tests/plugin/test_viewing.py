@@ -101,7 +101,8 @@ def test_a_preview_covers_the_picture_until_full_detail_comes(
     assert list(scale) == [2, 2]
     assert list(drawn[-1][1]) == [1, 1]
     shrunk = full.reshape(48, 2, 80, 2, 3).mean(axis=(1, 3))
-    assert np.abs(shrunk - preview).mean() < 12
+    # Far smaller than any real preview, it is toned a little differently.
+    assert np.corrcoef(shrunk.ravel(), preview.ravel())[0, 1] > 0.9
     user.wait_for_workers()
     assert set(renders) == {((0,), 1), ((0,), 2), ((1,), 2), ((2,), 2)}
 

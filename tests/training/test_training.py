@@ -21,6 +21,15 @@ from unmurk.training.recipes import FINE_TUNING, MODELS, Recipe, read_recipe
 from unmurk.training.schedule import Schedule
 
 RECIPES = Path(__file__).parents[2] / "recipes"
+SMALL_RECIPE = """
+model = "pyramid"
+[config]
+base_widths = [16, 16]
+[pyramid]
+steps = 80
+learning_rate = 0.005
+batch = 6
+"""
 CPU = torch.device("cpu")
 
 
@@ -139,10 +148,7 @@ def test_fine_tuning_on_pairs_learns_their_look(tmp_path, hazy, clean, psnr):
 
 def test_a_recipe_trains_from_scratch_on_clean_pictures(data, hazy, clean, psnr):
     weights, recipe = data / "own.safetensors", data / "small.toml"
-    recipe.write_text(
-        'model = "pyramid"\n[config]\nbase_widths = [16, 16]\n'
-        "[pyramid]\nsteps = 80\nlearning_rate = 0.005\nbatch = 6\n"
-    )
+    recipe.write_text(SMALL_RECIPE)
 
     result = train(data / "clean", weights, "--recipe", recipe)
 
@@ -235,7 +241,7 @@ def test_the_recipes_describe_the_shipped_models(name):
 )
 def test_a_bad_recipe_is_named_with_its_fault(tmp_path, right, wrong, cause):
     path = tmp_path / "mine.toml"
-    path.write_text((RECIPES / "pyramid.toml").read_text().replace(right, wrong))
+    path.write_text(SMALL_RECIPE.replace(right, wrong))
     with pytest.raises(unmurk.UnmurkError, match=f"mine.toml: .*{cause}"):
         read_recipe(path)
 

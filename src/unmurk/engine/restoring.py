@@ -74,7 +74,9 @@ class Restoration(Job):
         model = self._models[guide.device]
         pair = self.reference or built_in_pair(task)
         reference = prepared(pair, model.config.reference_side, guide.device)
-        dehazer = loaded(PyramidNet, None, guide.device) if task == "haze" else None
+        # A second opinion would undo half of what users taught their own weights.
+        is_asked = task == "haze" and self.weights is None
+        dehazer = loaded(PyramidNet, None, guide.device) if is_asked else None
         return Survey.of(model, guide, reference, self.steps, dehazer)
 
     def run(self, surface: PictureSurface, out: Any) -> None:

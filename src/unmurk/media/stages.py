@@ -98,8 +98,12 @@ def _running(
     work: Callable[[], None], queue: _Queue, name: str
 ) -> Iterator[threading.Event]:
     done = threading.Event()
+    # An interrupt can come while the thread starts. Taken first here, it never works.
+    claim = threading.Lock()
 
     def run() -> None:
+        if not claim.acquire(blocking=False):
+            return
         try:
             work()
         except BaseException as error:
@@ -108,13 +112,14 @@ def _running(
             done.set()
 
     thread = threading.Thread(target=run, name=name, daemon=True)
-    thread.start()
     try:
+        thread.start()
         yield done
     finally:
         queue.fail(_Abandoned())
-        _wait_through_interrupts(done)
-        thread.join()
+        if not claim.acquire(blocking=False):
+            _wait_through_interrupts(done)
+            thread.join()
 
 
 def _wait_through_interrupts(done: threading.Event) -> None:

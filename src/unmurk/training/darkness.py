@@ -89,3 +89,10 @@ def add_sensor_noise(rng: Random, picture: Picture, spread: float) -> Picture:
         spread *= 1 + 1.3 * sigma
     shot = np.minimum(picture, 0.15) * rng.uniform(0, 8)
     return picture + noise * (spread * (0.6 + shot))
+
+
+def add_colour_noise(rng: Random, picture: Picture) -> Picture:
+    """Add the finest speckle of colour, which lossless files keep and JPEG drops."""
+    grey_share = rng.uniform(0.7, 1) / 3
+    mix = rng.uniform(0.003, 0.008) * (np.eye(3) - grey_share)
+    return np.asarray(picture + cv2.transform(white_noise(rng, picture.shape), mix))

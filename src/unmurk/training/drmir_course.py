@@ -23,6 +23,7 @@ from unmurk.training.held_out import Restorer, held_out_scores
 from unmurk.training.losses import (
     blemishes,
     charbonnier,
+    detail,
     over_steps,
     ssim_loss,
 )
@@ -121,21 +122,37 @@ class EstimatorCourse(Course[Estimator]):
                 (degraded, degraded if _has_only_streaks(task, pair) else clean)
             )
         pictures = [packed(side) for side in zip(*pairs, strict=True)]
-        return [*pictures, References.draw(library, rng, tasks)]
+        is_dark = torch.tensor([task == "low-light" for task in tasks])
+        return [*pictures, References.draw(library, rng, tasks), is_dark]
 
     def exercise(self, batch: Batch, rng: Random, is_late: bool) -> Exercise:
         signature = self.references.numbered(batch[2]).signature
-        return Exercise([*perhaps_mirrored(rng, batch[:2]), signature])
+        return Exercise([*perhaps_mirrored(rng, batch[:2]), signature, batch[3]])
 
     def loss(self, tensors: Batch, *settings: Any) -> Tensor:
         small = guide_of(tensors[0])
         degraded, clean = (shrink(side, small) for side in tensors[:2])
         with self.autocast():
             matrices = self.model.forward(degraded, tensors[2])
-        result = invert(degraded, *(resize(matrix, small) for matrix in matrices))
+        transmission, degradation = (resize(matrix, small) for matrix in matrices)
+        result = invert(degraded, transmission, degradation)
+        # How bright a photographer made a target is largely chance. Judged with the
+        # rest, that error would drown those of colour and tone, so it is judged apart.
+        found, true = (each.mean((1, 2, 3), True) + 0.02 for each in (result, clean))
+        ratio = (true / found.clamp_min(0.02)).clamp(0.5, 2)
+        ratio = torch.where(tensors[3][:, None, None, None], ratio, 1)
+        relit = result * ratio
+        exposure = (relit - result).mean((1, 2, 3)).abs().mean()
         # SSIM alone would shy from the gain that dark pictures need, for its noise.
-        loss = charbonnier(result, clean) + 0.1 * ssim_loss(result, clean)
-        return loss + 0.5 * blemishes(result, clean)
+        loss = charbonnier(relit, clean) + 0.1 * ssim_loss(relit, clean)
+        loss = loss + 0.5 * (blemishes(relit, clean) + exposure)
+        # Left alone, a large estimator paints the guide with T and D and turns detail
+        # down, which blurs a picture of full size. So T must be smooth, and explain
+        # the detail: noise biases `O - T B` far less than it does `O / T - B`.
+        exposed = transmission / ratio.detach()
+        unexplained = (detail(degraded) - exposed * detail(clean)) / exposed.detach()
+        roughness = detail(matrices[0].log())
+        return loss + 3 * unexplained.abs().mean() + 0.3 * roughness.abs().mean()
 
     def scores(self, model: Estimator) -> dict[str, float]:
         def restore(batch: Tensor, task: Any) -> Tensor:

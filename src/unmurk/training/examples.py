@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from unmurk.training.camera import as_floats, record, smear, stamp
-from unmurk.training.darkness import add_sensor_noise, darken
+from unmurk.training.darkness import add_colour_noise, add_sensor_noise, darken
 from unmurk.training.data import Library
 from unmurk.training.haze import add_haze, reachable_target, underexposed, with_fog_bank
 from unmurk.training.rain import add_rain
@@ -97,15 +97,17 @@ def _varied(rng: Random, task: str, degraded: Picture, clean: Picture) -> Pair:
     if task == "low-light":
         if rng.random() < 0.8:
             degraded = degraded * float(np.exp(rng.normal(0.05, 0.3)))
-        if rng.random() < 0.7:
-            # Compression and resizing have smoothed away some of the real noise.
+        # Compression and resizing have smoothed away some of the real noise.
+        if rng.random() < 0.4:
             degraded = add_sensor_noise(rng, degraded, rng.uniform(0, 0.007))
+        if rng.random() < 0.75:
+            degraded = add_colour_noise(rng, degraded)
         return record(rng, degraded, noise=0, compression=0.1), clean
     if task == "haze":
         clean = reachable_target(degraded, clean)
         if rng.random() < 0.3:
             degraded, clean = degraded[::-1], clean[::-1]
-        if rng.random() < 0.22:
+        if rng.random() < 0.32:
             degraded, clean = with_fog_bank(rng, degraded, clean)
             degraded = record(rng, smear(rng, degraded))
         else:

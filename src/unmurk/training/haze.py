@@ -120,7 +120,7 @@ def reachable_target(hazy: Picture, clean: Picture) -> Picture:
     transmission = (mean(seen * there) + 2e-5) / (mean(there * there) + 2e-5)
     left = mean(np.clip(transmission / (0.5 * _FAINTEST), 0, 1))
     # Some sets' targets are far darker than their haze. Nobody wants such a result.
-    lift = np.clip(0.48 * hazy.mean() / (clean.mean() + 1e-3), 1, 2).item() ** 0.7
+    lift = np.clip(0.54 * hazy.mean() / (clean.mean() + 1e-3), 1, 2).item() ** 0.7
     clean = lifted(clean, lift) if lift > 1 else clean
     kept: Picture = hazy + spread_over(hazy, left) * (clean - hazy)
     return kept

@@ -46,6 +46,12 @@ def blemishes(result: Tensor, target: Tensor, gain: Tensor | None = None) -> Ten
     return loss + _UNSEEN_NOISE * (smoothness * (resize(gain, fine) - 1).relu()).mean()
 
 
+def detail(batch: Tensor) -> Tensor:
+    """Return what a picture has that its copy at half the size lacks."""
+    size = size_of(batch)
+    return batch - resize(resize(batch, halved(size)), size)
+
+
 def ssim_loss(result: Tensor, target: Tensor) -> Tensor:
     """Return 1 - SSIM, with the Gaussian window set down at every third pixel."""
     rows, columns = (_windows(side, result.device) for side in size_of(result))
