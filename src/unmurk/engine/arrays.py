@@ -89,7 +89,7 @@ def _map_array(job: Job, image: Pixels, white: float | None) -> Pixels:
     layout = Layout.of(image.shape)
     white = white or find_white_level(image)
     device = choose_device(job.device)
-    result = empty_like(image)
+    result: Pixels = empty_like(image)
     pictures, results = as_pictures(image, layout), as_pictures(result, layout)
     if device.type != "cpu":
         run_on_gpu(job, pictures, results, white, device)
