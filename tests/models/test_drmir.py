@@ -5,6 +5,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from unmurk.models.drmir import updates
 from unmurk.models.drmir.network import PAPER, Drmir, DrmirConfig
 from unmurk.models.drmir.reference import Reference
+from unmurk.models.weights import load_model
 from unmurk.training.losses import over_steps
 
 ENERGIES = {
@@ -62,3 +63,15 @@ def test_every_weight_learns_from_the_picture(config):
 
     assert len(steps) == 6
     assert [name for name, p in model.named_parameters() if not p.grad.any()] == []
+
+
+def test_the_grain_filter_smooths_more_where_more_was_amplified():
+    torch.manual_seed(0)
+    model, noise = load_model(Drmir), torch.randn(1, 3, 32, 32)
+    dark, lit = (
+        model.without_grain(0.5 + noise, torch.full_like(noise, level))
+        for level in (0.05, 1)
+    )
+
+    assert dark.std() < lit.std() < noise.std()
+    assert dark.mean().item() == pytest.approx(0.5 + noise.mean().item(), abs=0.01)

@@ -77,7 +77,9 @@ class Restoration(Job):
         # A second opinion would undo half of what users taught their own weights.
         is_asked = task == "haze" and self.weights is None
         dehazer = loaded(PyramidNet, None, guide.device) if is_asked else None
-        return Survey.of(model, guide, reference, self.steps, dehazer)
+        # Haze and light look the same at another size, but streaks do not.
+        scale = 1 if task == "rain" else 0.75
+        return Survey.of(model, guide, reference, self.steps, dehazer, scale)
 
     def run(self, surface: PictureSurface, out: Any) -> None:
         condition = self.condition(surface) if self.strength else "clean"

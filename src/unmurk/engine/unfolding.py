@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, product
+from math import ceil
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from torch.nn import functional
 
 from unmurk.correction import hdr
 from unmurk.correction.field import constant, limit_tint, mix_channels, tint_allowed
-from unmurk.correction.resample import Size, halved, shrink, size_of
+from unmurk.correction.resample import Size, halved, resize, shrink, size_of
 from unmurk.correction.samples import as_batch, clip_like, store
 from unmurk.correction.surfaces import LUMA, PictureSurface
 from unmurk.engine.devices import half_precision, is_out_of_memory, memory_of
@@ -58,11 +59,14 @@ class Survey:
         reference: Reference,
         steps: int,
         dehazer: PyramidNet | None,
+        scale: float = 1,
     ) -> "Survey":
-        def look(guide: Tensor, *parts: Tensor) -> _Findings:
-            return _look(model, guide, Reference(*parts), steps, dehazer)
+        """`dehazer`, and a `scale` below 1 for the guide, give further opinions."""
 
-        findings = replayed((model, steps, dehazer), look, guide, *reference)
+        def look(guide: Tensor, *parts: Tensor) -> _Findings:
+            return _look(model, guide, Reference(*parts), steps, dehazer, scale)
+
+        findings = replayed((model, steps, dehazer, scale), look, guide, *reference)
         return cls(model, reference, steps, *findings)
 
     def unfold(self, tile: Tensor, corner: Size, whole: Size) -> Iterator[Step]:
@@ -89,23 +93,32 @@ def _look(
     reference: Reference,
     steps: int,
     dehazer: PyramidNet | None,
+    scale: float,
 ) -> _Findings:
-    # Haze and light are the same in a mirror. More opinions even out chance errors.
+    # Weather is the same in a mirror. More opinions even out chance errors.
     both = torch.cat([guide, guide.flip(3)])
-    opinions = [model.estimator.forward(both, reference.signature)]
+    height, width = size_of(guide)
+    with half_precision(guide.device):
+        inverse = _inverse(*model.estimator.forward(both, reference.signature))
+        if scale != 1:
+            smaller = shrink(both, (ceil(scale * height), ceil(scale * width)))
+            opinion = _inverse(*model.estimator.forward(smaller, reference.signature))
+            inverse = (inverse + resize(opinion, size_of(inverse))) / 2
     if dehazer:
-        opinions.append(dehazer.base_net(reduce(both, halved(size_of(both)))))
-    gain, veil = (
-        torch.stack(
-            [view for each in inverses for view in (each[:1], each[1:].flip(3))]
-        ).mean(0)
-        for inverses in zip(*((1 / t, d / t) for t, d in opinions), strict=True)
-    )
+        base = reduce(both, halved(size_of(both)))
+        opinion = _inverse(*dehazer.base_net(base))
+        inverse = (inverse + resize(opinion, size_of(inverse))) / 2
+    gain, veil = ((inverse[:1] + inverse[1:].flip(3)) / 2).chunk(2, dim=1)
     matrices = 1 / gain, veil / gain
     small = shrink(guide, size_of(gain))
     run = list(_unfold(model, small, matrices, reference, None, steps))
     lessons = [step.lesson for step in run if step.lesson]
     return *matrices, lessons, small, run[-1].clean
+
+
+def _inverse(transmission: Tensor, degradation: Tensor) -> Tensor:
+    """Return the gain and the veil, whose means give the mean of the results."""
+    return torch.cat([1 / transmission, degradation / transmission], dim=1)
 
 
 def _inside(grid: Tensor, matrix: Tensor) -> Tensor:

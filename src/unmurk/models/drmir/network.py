@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from unmurk.correction.resample import resize, size_of
+from unmurk.correction.resample import blur, resize, size_of
 from unmurk.models.blocks import UNet, planar, zeroed
 from unmurk.models.drmir.estimator import Estimator, EstimatorConfig
 from unmurk.models.drmir.reference import SIGNATURE_LENGTH, Reference
@@ -40,6 +40,9 @@ class DrmirConfig:
     # Start from equation 30 and scale gamma by T squared. Otherwise a step moves a
     # dark picture only 2% of the way, which a small prior cannot make up for.
     compact: bool = True
+    # End the image prior with a filter at full size. Below that size it misses the
+    # finest grain.
+    grain_filter: bool = False
 
     @property
     def estimator(self) -> EstimatorConfig:
@@ -100,6 +103,9 @@ class Drmir(Model):
             groups=groups,
         )
         self.first_memory = nn.Linear(SIGNATURE_LENGTH, config.prior_widths[0])
+        if config.grain_filter:
+            # Slopes and levels of its strength, for brightness and for colour.
+            self.grain = nn.Parameter(torch.tensor([[1.0, 1.0], [-3.0, -3.0]]))
         self.bridge = CNRC(6, config.matrix_prior_widths[0], 6, groups)
         zeroed(self.bridge.last)
         self.matrix_prior = UNet(
@@ -163,7 +169,18 @@ class Drmir(Model):
                 z, clean, transmission, degradation, memory
             )
             memory = memory + hint
-            yield Step(clean, transmission, degradation, lesson)
+            result = self.without_grain(clean, transmission)
+            yield Step(result, transmission, degradation, lesson)
+
+    def without_grain(self, clean: Tensor, transmission: Tensor) -> Tensor:
+        """Smooth by a learnt amount, which rises with the noise that T amplified."""
+        if not self.config.grain_filter:
+            return clean
+        slopes, levels = self.grain[:, None, :, None, None]
+        shares = torch.sigmoid(levels - slopes * transmission[:, 1:2].detach().log())
+        grain = clean - blur(clean)
+        grey = grain.mean(1, keepdim=True)
+        return clean - shares[:, :1] * grey - shares[:, 1:] * (grain - grey)
 
     def _apply_prior(
         self,
