@@ -32,8 +32,8 @@ from unmurk.tasks import Condition, Task
 # cameras write one a minute.
 MIN_SPACING_SECONDS = 0.4
 MAX_SPACING_SECONDS = 0.8
-# The right exposure for a night is a matter of taste, so it is changed more slowly.
-_BLEND_SECONDS = {"haze": 0.4, "low-light": 1.2}
+# Keyframes of one shot disagree a little, which faster blending would show as a pulse.
+_BLEND_SECONDS = 1.2
 
 # Called once, with the task and the seconds per frame, if DRM-IR takes every frame.
 SlowNotice = Callable[[Task, float], None]
@@ -146,9 +146,7 @@ class _Director:
             if frame.seconds - self._keyframe_seconds >= spacing:
                 goal = fitted()
             elapsed = max(frame.seconds - self._last_seconds, 0)
-            steering = steering.towards(
-                goal, -math.expm1(-elapsed / _BLEND_SECONDS[task])
-            )
+            steering = steering.towards(goal, -math.expm1(-elapsed / _BLEND_SECONDS))
         self._steering, self._last_seconds = (steering, goal), frame.seconds
 
         def finish() -> Frame:
