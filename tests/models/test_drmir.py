@@ -3,6 +3,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from unmurk.models.drmir import updates
+from unmurk.models.drmir.finish import without_grain
 from unmurk.models.drmir.network import PAPER, Drmir, DrmirConfig
 from unmurk.models.drmir.reference import Reference
 from unmurk.models.weights import load_model
@@ -49,7 +50,11 @@ def test_the_papers_configuration_costs_what_the_paper_says():
     assert counter.get_total_flops() / 2e9 == pytest.approx(99.23, rel=0.15)
 
 
-@pytest.mark.parametrize("config", [DrmirConfig(), PAPER], ids=["compact", "paper"])
+@pytest.mark.parametrize(
+    "config",
+    [DrmirConfig(grain_filter=True, finisher_width=8), PAPER],
+    ids=["compact", "paper"],
+)
 def test_every_weight_learns_from_the_picture(config):
     """The reference's own loss is left out: its branch must reach the result."""
     torch.manual_seed(0)
@@ -69,7 +74,7 @@ def test_the_grain_filter_smooths_more_where_more_was_amplified():
     torch.manual_seed(0)
     model, noise = load_model(Drmir), torch.randn(1, 3, 32, 32)
     dark, lit = (
-        model.without_grain(0.5 + noise, torch.full_like(noise, level))
+        without_grain(0.5 + noise, torch.full_like(noise, level), model.grain)
         for level in (0.05, 1)
     )
 

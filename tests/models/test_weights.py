@@ -66,17 +66,19 @@ def test_bad_weights_get_one_line_that_names_the_cause(tmp_path, hazy, write, ca
 
 
 def test_released_weights_files_give_the_results_that_they_gave():
-    """The files hold tiny random networks, and were written by release 0.1.0."""
+    """The files hold tiny random networks, and were written by past releases."""
     then = load_file(RELEASED / "results.safetensors")
     picture = then["degraded"]
     pyramid = load_model(PyramidNet, RELEASED / "pyramid-format-1.safetensors")
-    drmir = load_model(Drmir, RELEASED / "drm-ir-format-1.safetensors")
+    reference = Reference.of(picture, then["clean"], 32)
 
     dehazed = pyramid(picture).correction.apply(picture)
-    restored = drmir(picture, Reference.of(picture, then["clean"], 32))[-1].clean
 
     torch.testing.assert_close(dehazed, then["pyramid"], atol=1e-4, rtol=0)
-    torch.testing.assert_close(restored, then["drm-ir"], atol=1e-4, rtol=0)
+    for version, key in ((1, "drm-ir"), (2, "drm-ir-2")):
+        drmir = load_model(Drmir, RELEASED / f"drm-ir-format-{version}.safetensors")
+        restored = drmir(picture, reference)[-1].clean
+        torch.testing.assert_close(restored, then[key], atol=1e-4, rtol=0)
 
 
 def test_a_checkpoint_is_not_called_damaged(tmp_path, hazy):

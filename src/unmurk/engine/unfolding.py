@@ -1,11 +1,10 @@
 """Running DRM-IR on a picture of any size: the whole at a small size, then tiles."""
 
-import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice, product
-from math import ceil
+from itertools import product
+from math import ceil, isqrt
 from typing import Any
 
 import torch
@@ -139,9 +138,7 @@ def _unfold(
     padded = [
         functional.pad(each, padding, "replicate") for each in (picture, *matrices)
     ]
-    run = islice(
-        model.unfold(padded[0], padded[1], padded[2], reference, lessons), steps
-    )
+    run = model.unfold(padded[0], padded[1], padded[2], reference, lessons, steps)
     while True:
         checkpoint()
         # The precision must not stay on while the caller has a step in hand.
@@ -207,7 +204,7 @@ def restore_tiles(
 
 def _tile_for(device: torch.device) -> int:
     """A CPU's tiles suit its caches. A GPU needs far larger ones to be kept busy."""
-    fitting = math.isqrt(memory_of(device) // (4 * _BYTES_PER_PIXEL))
+    fitting = isqrt(memory_of(device) // (4 * _BYTES_PER_PIXEL))
     return max(TILE, min(fitting, _LARGEST_TILE))
 
 

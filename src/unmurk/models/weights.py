@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from unmurk.errors import UnmurkError
 from unmurk.media.output import check_input, complete_file
 
-# 2 added settings to DRM-IR's configuration. Without them, a file means what it did.
-FORMAT_VERSION = 2
+# 2 and 3 added settings to DRM-IR. Without them, a file means what it did.
+FORMAT_VERSION = 3
 SHIPPED = Path(__file__).with_name("trained")
 
 
@@ -47,7 +47,7 @@ def save_model(model: Model, path: Path, *, overwrite: bool = False) -> None:
         "format": FORMAT_VERSION,
         "model": model.name,
         "config": asdict(model.config),
-        "checksum": _checksum(tensors),
+        "checksum": checksum_of(tensors),
     }
     with complete_file(path, overwrite=overwrite) as partial:
         partial.write_bytes(save(tensors, {"unmurk": json.dumps(description)}))
@@ -74,7 +74,7 @@ def load_model(kind: type[M], path: Path | None = None) -> M:
         with torch.device("meta"):
             model = kind(kind.config_type(**settings))
         model.load_state_dict(tensors, assign=True)
-        if description["checksum"] != _checksum(tensors):
+        if description["checksum"] != checksum_of(tensors):
             raise ValueError("its checksum is wrong")
     except (SafetensorError, ValueError, LookupError, TypeError, RuntimeError) as error:
         cause = str(error).splitlines()[0].rstrip(":")
@@ -82,10 +82,10 @@ def load_model(kind: type[M], path: Path | None = None) -> M:
     return model.float().eval()
 
 
-def _checksum(tensors: dict[str, Tensor]) -> int:
+def checksum_of(tensors: dict[str, Tensor]) -> int:
     """Safetensors notices a file cut short, but not one with changed bytes."""
     return zlib.crc32(
-        b"".join(tensors[key].numpy().tobytes() for key in sorted(tensors))
+        b"".join(tensors[key].cpu().numpy().tobytes() for key in sorted(tensors))
     )
 
 

@@ -1,6 +1,5 @@
 """Taking a model from the weights that it starts with through a recipe's stages."""
 
-import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -14,7 +13,7 @@ from unmurk.models.classifier import Classifier
 from unmurk.models.drmir.estimator import Estimator
 from unmurk.models.drmir.network import Drmir
 from unmurk.models.pyramid import PyramidNet
-from unmurk.models.weights import Model, load_model, save_model
+from unmurk.models.weights import Model, checksum_of, load_model, save_model
 from unmurk.training.backbones import adopt_resnet18, adopt_shipped_resnet
 from unmurk.training.classifier_course import ClassifierCourse
 from unmurk.training.course import Course
@@ -57,9 +56,20 @@ def starting_model(
         model = load_model(Drmir).estimator
     else:
         model = load_model(kind, start)
+    if isinstance(model, Drmir):
+        model = _with_finisher(model, recipe.config.get("finisher_width", 0))
     if backbone:
         _build_around(model, backbone)
     return model
+
+
+def _with_finisher(model: Drmir, width: int) -> Drmir:
+    """Add a finisher, which starts idle, to weights that have none."""
+    if model.config.finisher_width or not width:
+        return model
+    grown = Drmir(replace(model.config, finisher_width=width))
+    grown.load_state_dict(model.state_dict(), strict=False)
+    return grown.eval()
 
 
 def _build_around(model: Model, backbone: Path) -> None:
@@ -115,15 +125,13 @@ def follow(
     """Train the model in place, stage by stage, and write it to `output`."""
     checkpoints = checkpoints_of(recipe, output)
     # Other pictures are split anew, so some that were learnt from would be held out.
-    origins = {"pictures": library.checksum(), "starting weights": _checksum(model)}
+    origins = {
+        "pictures": library.checksum(),
+        "starting weights": checksum_of(model.state_dict()),
+    }
     for stage, schedule in recipe.stages.items():
         course = course_of(stage, model, library, device)
         train(course, schedule, checkpoints[stage], partial(report, stage), origins)
     save_model(model, output, overwrite=True)
     for checkpoint in checkpoints.values():
         checkpoint.unlink(missing_ok=True)
-
-
-def _checksum(model: Model) -> int:
-    weights = (each.cpu().numpy().tobytes() for each in model.state_dict().values())
-    return zlib.crc32(b"".join(weights))

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from unmurk.correction.resample import blur, resize, size_of
+from unmurk.correction.resample import resize, size_of
 from unmurk.models.blocks import UNet, planar, zeroed
 from unmurk.models.drmir.estimator import Estimator, EstimatorConfig
+from unmurk.models.drmir.finish import Finisher, without_grain
 from unmurk.models.drmir.reference import SIGNATURE_LENGTH, Reference
 from unmurk.models.drmir.transmitter import CNRC, Transmitter
 from unmurk.models.drmir.updates import invert, penalty, update_p, update_q, update_z
@@ -40,9 +41,9 @@ class DrmirConfig:
     # Start from equation 30 and scale gamma by T squared. Otherwise a step moves a
     # dark picture only 2% of the way, which a small prior cannot make up for.
     compact: bool = True
-    # End the image prior with a filter at full size. Below that size it misses the
-    # finest grain.
+    # End the last step with a filter, and with a network this wide, at full size.
     grain_filter: bool = False
+    finisher_width: int = 0
 
     @property
     def estimator(self) -> EstimatorConfig:
@@ -106,6 +107,10 @@ class Drmir(Model):
         if config.grain_filter:
             # Slopes and levels of its strength, for brightness and for colour.
             self.grain = nn.Parameter(torch.tensor([[1.0, 1.0], [-3.0, -3.0]]))
+        if config.finisher_width:
+            self.finisher = Finisher(
+                config.finisher_width, config.prior_widths[0], config.prior_stride
+            )
         self.bridge = CNRC(6, config.matrix_prior_widths[0], 6, groups)
         zeroed(self.bridge.last)
         self.matrix_prior = UNet(
@@ -137,19 +142,21 @@ class Drmir(Model):
         degradation: Tensor,
         reference: Reference,
         lessons: Sequence[Lesson] | None = None,
+        steps: int | None = None,
     ) -> Iterator[Step]:
         """Yield the steps, starting from a T and D of the picture's size.
 
         Given the `lessons` of a run on the whole picture, all that is left is local, so
         parts of the picture can be unfolded apart and still agree.
         """
-        compact = self.config.compact
-        clean = invert(degraded, transmission, degradation) if compact else degraded
+        compact, steps = self.config.compact, steps or self.config.steps
+        first = invert(degraded, transmission, degradation) if compact else degraded
+        clean = first
         memory = hint = self.first_memory(reference.signature)[:, :, None, None]
         small = self._reduced(transmission, degradation)
         splits = resize(small, size_of(reference.clean))
         lesson = None
-        for step in range(self.config.steps):
+        for step in range(steps):
             if step:
                 if lessons is None:
                     lesson, splits = self._learn(reference, small, splits, step - 1)
@@ -169,18 +176,19 @@ class Drmir(Model):
                 z, clean, transmission, degradation, memory
             )
             memory = memory + hint
-            result = self.without_grain(clean, transmission)
+            result = clean
+            if step == steps - 1:
+                result = self._finished(clean, first, transmission, memory)
             yield Step(result, transmission, degradation, lesson)
 
-    def without_grain(self, clean: Tensor, transmission: Tensor) -> Tensor:
-        """Smooth by a learnt amount, which rises with the noise that T amplified."""
-        if not self.config.grain_filter:
-            return clean
-        slopes, levels = self.grain[:, None, :, None, None]
-        shares = torch.sigmoid(levels - slopes * transmission[:, 1:2].detach().log())
-        grain = clean - blur(clean)
-        grey = grain.mean(1, keepdim=True)
-        return clean - shares[:, :1] * grey - shares[:, 1:] * (grain - grey)
+    def _finished(
+        self, clean: Tensor, first: Tensor, transmission: Tensor, memory: Tensor
+    ) -> Tensor:
+        if self.config.grain_filter:
+            clean = without_grain(clean, transmission, self.grain)
+        if self.config.finisher_width:
+            clean = self.finisher(clean, first, transmission, memory)
+        return clean
 
     def _apply_prior(
         self,
