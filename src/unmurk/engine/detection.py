@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unmurk.correction.field import constant
 from unmurk.correction.samples import to_device, to_numpy
 from unmurk.correction.surfaces import FrameSurface, PictureSurface
 from unmurk.engine.arrays import Device, as_pictures, is_lazy, is_list_of_images
@@ -17,6 +18,9 @@ from unmurk.models.classifier import CLASSIFIER_PIXELS, Classifier
 from unmurk.pixels import Layout, find_white_level, sample_of
 from unmurk.tasks import CONDITIONS, Condition
 
+# A wall taken for haze, or reeds for rain, is harmed. Faint weather left in is not.
+_CAUTION = [-0.5 * (condition in ("haze", "rain")) for condition in CONDITIONS]
+
 
 @torch.inference_mode()
 def chances_of(surface: PictureSurface | FrameSurface) -> Tensor:
@@ -27,7 +31,7 @@ def chances_of(surface: PictureSurface | FrameSurface) -> Tensor:
     def chances(picture: Tensor) -> Tensor:
         with half_precision(picture.device):
             scores = model.forward(picture)
-        return scores[0].float().softmax(0)
+        return (scores[0].float() + constant(_CAUTION, picture)).softmax(0)
 
     return replayed(model, chances, picture).cpu()
 
