@@ -6,6 +6,8 @@ from unmurk.training.camera import as_floats
 from unmurk.training.losses import (
     blemishes,
     charbonnier,
+    gloom,
+    halos,
     over_steps,
     ssim_loss,
     tucker_penalty,
@@ -52,3 +54,26 @@ def test_gain_is_penalised_only_where_there_is_no_detail():
 
     assert blemishes(sky, sky, gain) > 5 * blemishes(leaves, leaves, gain)
     assert blemishes(sky, sky, gain / 4) == 0
+
+
+def test_gloom_is_a_dull_picture_made_much_darker():
+    dull, bright, night = (
+        torch.full((1, 3, 8, 8), level) for level in (0.35, 0.8, 0.05)
+    )
+
+    assert gloom(dull / 2, dull) > 0.05
+    assert gloom(bright / 2, bright) == gloom(night, night) == 0
+
+
+def test_a_halo_is_an_error_in_the_sky_beside_what_changed():
+    hazy = torch.full((1, 3, 64, 64), 0.8)
+    target = hazy.clone()
+    target[:, :, 32:] = 0.3
+
+    def with_a_line_at(row):
+        result = target.clone()
+        result[:, :, row] += 0.1
+        return halos(result, target, hazy)
+
+    assert with_a_line_at(30) > 0
+    assert with_a_line_at(5) == with_a_line_at(34) == 0

@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from unmurk.tasks import TASKS
 from unmurk.training.camera import as_bytes, as_floats
+from unmurk.training.darkness import as_colourful
 from unmurk.training.examples import synthetic_pair
 from unmurk.training.scenes import Photo
-from unmurk.training.transplant import RealPair
+from unmurk.training.staging import restaged
+from unmurk.training.transplant import RealPair, chances_by_rarity
 from unmurk.training.views import Framing
 
 
@@ -49,3 +53,30 @@ def test_a_pairs_weather_is_as_strong_on_another_scene(
 def test_bytes_are_rounded_and_clipped():
     values = np.array([[-0.5, 0.4 / 255, 0.6 / 255, 1, 7]], np.float32)
     assert as_bytes(values).tolist() == [[0, 0, 1, 255, 255]]
+
+
+@given(st.integers(0, 2**32), st.integers(32, 90), st.integers(32, 90))
+def test_any_restaged_scene_can_take_haze(clean, seed, height, width):
+    rng = np.random.default_rng(seed)
+    view = Framing((height, width)).of_photo(rng, Photo(clean[:100, :100].copy()))
+
+    pair = np.stack(synthetic_pair(rng, "haze", *restaged(rng, *view, share=1)))
+
+    assert (pair.shape, pair.dtype) == ((2, height, width, 3), np.float32)
+    assert -0.1 <= pair.min() <= pair.max() <= 1.1
+
+
+def test_a_washed_out_target_gets_its_colour_back_and_a_good_one_is_kept(clean, psnr):
+    true = as_floats(clean)
+    washed = (true + true.mean(2, keepdims=True)) / 2
+
+    assert psnr(as_colourful(washed, true / 8), true) > psnr(washed, true) + 8
+    np.testing.assert_allclose(as_colourful(true, true / 8), true, atol=1e-6)
+
+
+def test_a_pair_with_tones_of_its_own_is_drawn_more_often(clean, rainy):
+    pairs = [RealPair(rainy, clean)] * 5 + [RealPair(rainy // 2, clean)]
+    chances = chances_by_rarity(pairs)
+
+    assert chances.sum() == pytest.approx(1)
+    assert chances[-1] > 3 * chances[0]

@@ -31,7 +31,7 @@ def darken(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Pictu
     lift = float(np.clip(_WELL_EXPOSED / (grey.mean() + 1e-3), 1, 1.8)) ** 0.7
     target = lifted(clean, lift)
 
-    style = rng.choice(["underexposed", "backlit", "night"], p=[0.24, 0.28, 0.48])
+    style = rng.choice(["underexposed", "backlit", "night"], p=[0.2, 0.25, 0.55])
     if style == "underexposed":
         level = float(np.exp(rng.uniform(np.log(0.05), np.log(0.5))))
         light = level * np.exp(rng.uniform(0, 0.25) * smooth_noise(rng, *small, 3))
@@ -49,12 +49,15 @@ def darken(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Pictu
         # What no lamp reaches is black at any exposure, and must stay so.
         unlit = np.clip(-rng.uniform(1, 3) * (lamps + rng.uniform(-0.3, 1.2)), 0, 1)
         unlit = np.maximum(unlit * (sky.mean() < 0.1), sky)
-        if rng.random() < 0.4:
+        if rng.random() < 0.55:
             lit = _floodlit(rng, glow, sky)
             target += full(lit) * (lifted(target, rng.uniform(1, 5)) - target)
             unlit = np.maximum(rng.uniform(0.75, 1) * (1 - lit), sky)
             light = np.ones_like(lit)
-        target += full(unlit) * (_night_glow(rng, *clean.shape[:2]) - target)
+        night = _night_glow(rng, *clean.shape[:2])
+        if rng.random() < 0.5:
+            night = night * full(_around_lamps(rng, lit, sky))
+        target += full(unlit) * (night - target)
         light = light + unlit * (level - light)
         warmth = rng.uniform(0, 0.7) * (rng.random() < 0.6)
         target *= np.array([1, 1 - 0.4 * warmth, 1 - warmth], np.float32)
@@ -78,6 +81,32 @@ def _night_glow(rng: Random, height: int, width: int) -> Picture:
     colour = rng.uniform(0, 0.2) * rng.uniform(0.6, 1, 3)
     corners = colour * np.exp(rng.normal(0, 0.35, (3, 2, 1)))
     return resized(corners.astype(np.float32), height, width)
+
+
+def _around_lamps(rng: Random, lit: Picture, sky: Picture) -> Picture:
+    """Make the night brighter near what is lit, and leave the ground in silhouette."""
+    coarse = cv2.resize(lit, (24, 18), interpolation=cv2.INTER_AREA)
+    bloom = cv2.GaussianBlur(coarse, (0, 0), rng.uniform(1, 5))
+    bloom = resized(bloom / (bloom.max() + 1e-3), *lit.shape[:2])
+    ground = rng.uniform(0.1, 0.7)
+    return (0.25 + rng.uniform(0.5, 1.5) * bloom) * (ground + (1 - ground) * sky)
+
+
+def as_colourful(clean: Picture, dark: Picture) -> Picture:
+    """Give a real pair's target nearly the colour that its dark picture has.
+
+    Long exposures are often washed out to half of it, and would teach washing out.
+    """
+    seen, there = (
+        cv2.resize(each, (32, 24), interpolation=cv2.INTER_AREA)
+        for each in (dark, clean)
+    )
+    seen_grey, there_grey = (each.mean(2, keepdims=True) for each in (seen, there))
+    floor = 0.03 * seen.mean() / (there.mean() + 1e-3) + 1e-4
+    relit = (seen - seen_grey) * (there_grey + 0.03) / (seen_grey + floor)
+    boost = np.clip(0.85 * relit.std() / ((there - there_grey).std() + 1e-3), 1, 2)
+    mix = boost * np.eye(3) + (1 - boost) / 3
+    return np.asarray(cv2.transform(clean, mix).clip(0, 1))
 
 
 def add_sensor_noise(rng: Random, picture: Picture, spread: float) -> Picture:

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,8 +19,8 @@ from unmurk.tasks import TASKS, Task
 from unmurk.training.camera import as_bytes
 from unmurk.training.contents import Contents
 from unmurk.training.folders import PathPair
-from unmurk.training.scenes import Bytes, Photo, Random
-from unmurk.training.transplant import RealPair
+from unmurk.training.scenes import Bytes, Photo, Picture, Random
+from unmurk.training.transplant import RealPair, chances_by_rarity
 
 T = TypeVar("T")
 
@@ -38,6 +39,10 @@ class PairedSet:
     name: str
     training: list[RealPair]
     held_out: list[RealPair]
+
+    @cached_property
+    def chances(self) -> Picture:
+        return chances_by_rarity(self.training)
 
 
 @dataclass(frozen=True)
@@ -112,8 +117,11 @@ class Library:
         """Draw a real pair. Small sets get more than their share, for variety."""
         sets = self.sets(task)
         shares = np.array([len(each.training) ** 0.3 for each in sets])
-        pairs = sets[rng.choice(len(sets), p=shares / shares.sum())].training
-        return pairs[rng.integers(len(pairs))]
+        chosen = sets[rng.choice(len(sets), p=shares / shares.sum())]
+        # Most rain leaves the tones alone, so the kinds that don't would go unlearnt.
+        is_uneven = task == "rain" and not self.fine_tuning
+        chances = chosen.chances if is_uneven else None
+        return chosen.training[rng.choice(len(chosen.training), p=chances)]
 
     def photo(self, rng: Random) -> Photo:
         return self.photos[rng.integers(len(self.photos))]

@@ -144,7 +144,7 @@ class EstimatorCourse(Course[Estimator]):
         relit = result * ratio
         exposure = (relit - result).mean((1, 2, 3)).abs().mean()
         # SSIM alone would shy from the gain that dark pictures need, for its noise.
-        loss = charbonnier(relit, clean) + 0.1 * ssim_loss(relit, clean)
+        loss = charbonnier(relit, clean) + 0.15 * ssim_loss(relit, clean)
         loss = loss + 0.5 * (blemishes(relit, clean) + exposure)
         # Left alone, a large estimator paints the guide with T and D and turns detail
         # down, which blurs a picture of full size. So T must be smooth, and explain
@@ -209,10 +209,10 @@ class UnfoldingCourse(Course[Drmir]):
         degraded, clean, transmission, degradation = tensors[:4]
         reference = Reference(*tensors[4:])
         with self.autocast():
-            unfolding = self.model.unfold(
-                degraded, transmission, degradation, reference
+            matrices = transmission, degradation
+            steps = list(
+                self.model.unfold(degraded, *matrices, reference, steps=settings[0])
             )
-            steps = list(islice(unfolding, settings[0]))
         restoring = over_steps([each.clean for each in steps], clean)
         # Unchecked, T and D drift until they explain nothing, for the prior to undo.
         implied = invert(degraded, steps[-1].transmission, steps[-1].degradation)

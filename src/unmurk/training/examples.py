@@ -6,15 +6,21 @@ import cv2
 import numpy as np
 
 from unmurk.training.camera import as_floats, record, smear, stamp
-from unmurk.training.darkness import add_colour_noise, add_sensor_noise, darken
+from unmurk.training.darkness import (
+    add_colour_noise,
+    add_sensor_noise,
+    as_colourful,
+    darken,
+)
 from unmurk.training.data import Library
 from unmurk.training.haze import add_haze, reachable_target, underexposed, with_fog_bank
 from unmurk.training.rain import add_rain
-from unmurk.training.scenes import Picture, Random, lifted
+from unmurk.training.scenes import Picture, Random
+from unmurk.training.staging import restaged, with_true_blacks
 from unmurk.training.views import Framing, Pair
 
 # The shares of real pairs, and of their weather on other scenes. The rest is synthetic.
-_SHARES = {"haze": (0.36, 0.1), "rain": (0.14, 0.32), "low-light": (0.5, 0.12)}
+_SHARES = {"haze": (0.38, 0.1), "rain": (0.14, 0.32), "low-light": (0.48, 0.08)}
 _SHARE_WHEN_FINE_TUNING = 0.65
 
 
@@ -64,8 +70,8 @@ def _plain_example(rng: Random, library: Library, task: str, framing: Framing) -
         # Most hazy footage has sky in it, and that is where mistakes show.
         photo = photo if photo.has_sky else library.photo(rng)
     scene, layout = framing.of_photo(rng, photo)
-    if task in ("haze", "clean") and rng.random() < (0.1 if task == "haze" else 0.3):
-        scene = _in_rare_light(rng, scene)
+    if task in ("haze", "clean"):
+        scene, layout = restaged(rng, scene, layout, 0.3 if task == "haze" else 0.6)
     return synthetic_pair(rng, task, scene, layout)
 
 
@@ -73,7 +79,7 @@ def synthetic_pair(rng: Random, task: str, picture: Picture, layout: Picture) ->
     """Degrade a clean picture. Some get a mixture: rain in haze, or haze at dusk."""
     mixed = rng.random() < 0.05
     if task == "haze":
-        hazy, target = add_haze(rng, _with_true_blacks(picture), layout)
+        hazy, target = add_haze(rng, with_true_blacks(picture), layout)
         if target.mean() < hazy.mean() - 0.1:
             hazy = underexposed(rng, hazy)
         return record(rng, smear(rng, hazy) if rng.random() < 0.4 else hazy), target
@@ -95,8 +101,9 @@ def synthetic_pair(rng: Random, task: str, picture: Picture, layout: Picture) ->
 def _varied(rng: Random, task: str, degraded: Picture, clean: Picture) -> Pair:
     """Make many examples of one real pair."""
     if task == "low-light":
+        clean = as_colourful(clean, degraded)
         if rng.random() < 0.8:
-            degraded = degraded * float(np.exp(rng.normal(0.05, 0.3)))
+            degraded = degraded * float(np.exp(rng.normal(0.03, 0.2)))
         # Compression and resizing have smoothed away some of the real noise.
         if rng.random() < 0.4:
             degraded = add_sensor_noise(rng, degraded, rng.uniform(0, 0.007))
@@ -133,25 +140,3 @@ def _recoloured(rng: Random, pair: Pair) -> Pair:
         np.minimum(cv2.transform(picture, mix), 1, dtype=np.float32) for picture in pair
     )
     return degraded, clean
-
-
-def _in_rare_light(rng: Random, picture: Picture) -> Picture:
-    """Make a scene pale as snow, or red as a sunset. Both can pass for haze."""
-    if rng.random() < 0.55:
-        saturation = rng.uniform(0.2, 1)
-        mix = saturation * np.eye(3) + (1 - saturation) / 3
-        # Its shadows stay deep, as they do not in haze.
-        deep = cv2.transform(_with_true_blacks(picture), mix).clip(0, 1) ** 1.8
-        return lifted(deep, rng.uniform(4, 16)) * rng.uniform(0.8, 1)
-    warmth = rng.uniform(0.2, 0.7)
-    # With red and blue swapped, a blue sky glows.
-    mix = np.diag([1, 1 - 0.5 * warmth, 1 - warmth])[:, [2, 1, 0]]
-    return np.asarray(cv2.transform(picture ** rng.uniform(1, 1.8), mix))
-
-
-def _with_true_blacks(picture: Picture) -> Picture:
-    """Take out the slight veil of many clean photographs; it would teach timidity."""
-    black = float(picture[::4, ::4].min())
-    if black > 0.12:
-        return picture  # No veil, but a scene with nothing dark in it.
-    return (picture - black) * (1 / (1 - black))

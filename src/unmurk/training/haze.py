@@ -19,7 +19,9 @@ from unmurk.training.scenes import (
 
 # Below this transmission nothing can be recovered. Targets keep the haze that lies
 # beyond it, so that models leave such places calm and don't amplify their noise.
-_FAINTEST = 0.09
+_FAINTEST = 0.06
+_WEATHERS = ["veil", "distance", "fog", "smoke"]
+_WEATHER_SHARES = [0.48, 0.08, 0.39, 0.05]
 
 
 def add_haze(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Picture]:
@@ -31,7 +33,7 @@ def add_haze(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Pic
     grey, full = half_grey(clean), partial(spread_over, clean)
     small = grey.shape[0], grey.shape[1]
     layout = resized(layout, *small)
-    weather = rng.choice(["veil", "fog", "smoke"], p=[0.44, 0.46, 0.1])
+    weather = rng.choice(_WEATHERS, p=_WEATHER_SHARES)
     sky = snap_to_edges(layout[..., 0], grey, 3)
     sky = np.clip(1.3 * sky - 0.15, 0, 1)
 
@@ -44,24 +46,29 @@ def add_haze(rng: Random, clean: Picture, layout: Picture) -> tuple[Picture, Pic
             far = rng.uniform(0.15, 1.2)
             near = far * rng.uniform(0.35, 0.95)
             depth = np.maximum(depth, sky * rng.uniform(0, 0.8))
+        elif weather == "distance":
+            far, near = rng.uniform(0.4, 1.4), 0
+            depth = depth * (1 - rng.uniform(0.6, 1) * sky)
         else:
             far = rng.uniform(0.6, 3.4)
-            near = far * 0.6 * rng.random() ** 2
+            near = far * 0.75 * rng.random() ** 2
             depth = np.maximum(depth, sky)
         thickness = near + (far - near) * depth
-        if rng.random() < (0.4 if weather == "fog" else 0.08):
+        if rng.random() < (0.08 if weather == "veil" else 0.4):
             thickness *= 1 - _foreground(rng, layout, grey) * (1 - sky)
     transmission = np.exp(-np.maximum(thickness, 0)).astype(np.float32)
 
     airlight = _airlight(rng, height, width, plain=weather == "veil")
+    if weather == "distance":
+        airlight = _skylight(rng, clean, sky)
     # Dull haze goes with a dull scene, but less so, or results turn gloomy.
     scene = clean * min(1.0, float(airlight[0, 0].mean()) + rng.uniform(0.25, 0.7))
-    if weather != "veil":
+    if weather in ("fog", "smoke"):
         # Fog hides the sky altogether, and no model can know what was there.
         scene += full(sky) * (airlight - scene)
     in_linear_light = weather != "veil" and rng.random() < 0.45
     if in_linear_light:
-        transmission **= rng.uniform(0.55, 0.9)
+        transmission **= rng.uniform(0.55, 1.1)
 
     def veiled(share: Picture) -> Picture:
         if in_linear_light:
@@ -106,7 +113,7 @@ def underexposed(rng: Random, hazy: Picture) -> Picture:
 
     Taking a veil away only darkens, so without these a dull scene ends up gloomy.
     """
-    return hazy * rng.uniform(0.5, 0.9) if rng.random() < 0.1 else hazy
+    return hazy * rng.uniform(0.5, 0.9) if rng.random() < 0.15 else hazy
 
 
 def reachable_target(hazy: Picture, clean: Picture) -> Picture:
@@ -118,7 +125,7 @@ def reachable_target(hazy: Picture, clean: Picture) -> Picture:
     greys = half_grey(hazy), half_grey(clean)
     seen, there = (grey - cv2.blur(grey, (7, 7)) for grey in greys)
     transmission = (mean(seen * there) + 2e-5) / (mean(there * there) + 2e-5)
-    left = mean(np.clip(transmission / (0.5 * _FAINTEST), 0, 1))
+    left = mean(np.clip(transmission / (0.6 * _FAINTEST), 0, 1))
     # Some sets' targets are far darker than their haze. Nobody wants such a result.
     lift = np.clip(0.54 * hazy.mean() / (clean.mean() + 1e-3), 1, 2).item() ** 0.7
     clean = lifted(clean, lift) if lift > 1 else clean
@@ -138,6 +145,16 @@ def _foreground(rng: Random, layout: Picture, grey: Picture) -> Picture:
     nearness = nearness + 0.7 * layout[..., 2] - rng.uniform(0, 1.5) * grey
     near = nearness > np.quantile(nearness[::4, ::4], rng.uniform(0.6, 0.92))
     return np.clip(snap_to_edges(near.astype(np.float32), grey, 2), 0, 1)
+
+
+def _skylight(rng: Random, clean: Picture, sky: Picture) -> Picture:
+    """Return the haze of a fine day, which is a paler shade of its sky."""
+    usual = rng.uniform(0.7, 0.95) * (
+        1 - rng.uniform(0.05, 0.3) * np.array([1, 0.6, 0])
+    )
+    seen = cv2.mean(resized(clean, *sky.shape[:2]), (sky > 0.8).astype(np.uint8))[:3]
+    colour = usual + (max(seen) > 0) * rng.uniform(0.3, 0.9) * (seen - usual)
+    return resized(colour.astype(np.float32).reshape(1, 1, 3), *clean.shape[:2])
 
 
 def _airlight(rng: Random, height: int, width: int, *, plain: bool) -> Picture:

@@ -13,7 +13,7 @@ from torch.nn import functional
 from unmurk.correction.resample import blur, halved, resize, shrink, size_of
 
 # SSIM hardly sees a wrong brightness. At equal weights, results drift darker.
-_NORM_WEIGHT = 5
+_NORM_WEIGHT = 3
 _UNSEEN_NOISE = 0.004
 
 
@@ -44,6 +44,24 @@ def blemishes(result: Tensor, target: Tensor, gain: Tensor | None = None) -> Ten
     if gain is None:
         return loss
     return loss + _UNSEEN_NOISE * (smoothness * (resize(gain, fine) - 1).relu()).mean()
+
+
+def halos(result: Tensor, target: Tensor, hazy: Tensor) -> Tensor:
+    """Return the error where nothing should change, beside places where much should."""
+    size = size_of(target)
+    change = (target[:, 1:2] - hazy[:, 1:2]).abs()
+    nearby = resize(blur(shrink(change, halved(halved(size)))), size)
+    rim = (10 * (nearby - 4 * change)).clamp(0, 0.3)
+    return (rim * (result[:, 1:2] - target[:, 1:2]).abs()).mean()
+
+
+def gloom(result: Tensor, hazy: Tensor) -> Tensor:
+    """Return how far dehazed pictures are darker than anyone would want.
+
+    Taking a veil away only darkens, and a bare, dull wall can pass for all veil.
+    """
+    before, after = (each.mean((1, 2, 3)) for each in (hazy, result))
+    return (torch.minimum(0.85 * before, 0.24 + 0.1 * before) - after).relu().mean()
 
 
 def detail(batch: Tensor) -> Tensor:

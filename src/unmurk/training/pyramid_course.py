@@ -11,7 +11,14 @@ from unmurk.training.course import Batch, Course, Exercise, perhaps_mirrored
 from unmurk.training.data import Library
 from unmurk.training.examples import example
 from unmurk.training.held_out import held_out_scores
-from unmurk.training.losses import blemishes, charbonnier, tucker_penalty
+from unmurk.training.losses import (
+    blemishes,
+    charbonnier,
+    gloom,
+    halos,
+    ssim_loss,
+    tucker_penalty,
+)
 from unmurk.training.scenes import Random
 from unmurk.training.views import Framing, Pair, packed
 
@@ -48,7 +55,7 @@ class PyramidCourse(Course[PyramidNet]):
             if chance < 0.02:  # Night is not haze, and is left as it is.
                 dark, _ = example(rng, library, "low-light", framing)
                 return dark, dark
-            return example(rng, library, "clean" if chance < 0.15 else "haze", framing)
+            return example(rng, library, "clean" if chance < 0.17 else "haze", framing)
 
         pairs = map(pair, rng.random(count))
         return [packed(side) for side in zip(*pairs, strict=True)]
@@ -67,6 +74,9 @@ class PyramidCourse(Course[PyramidNet]):
         # Otherwise K would learn to paint single pixels, which goes wrong at 4K.
         result = branches.correction.apply(hazy)
         loss = charbonnier(result, clean) + blemishes(result, clean, branches.attention)
+        # Where K is unsure, Charbonnier alone prefers a blur.
+        loss = loss + 0.3 * ssim_loss(result[:, 1:2], clean[:, 1:2])
+        loss = loss + 4 * gloom(result, hazy) + 20 * halos(result, clean, hazy)
         if with_tucker:
             change = branches.restored_base[-1] - branches.base[-1]
             attention = shrink(branches.attention[-1].log(), size_of(change))

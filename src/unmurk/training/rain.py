@@ -13,7 +13,7 @@ def add_rain(rng: Random, scene: Picture) -> Picture:
     """Return the scene behind one to three curtains of rain."""
     height, width = scene.shape[:2]
     slant = float(np.clip(rng.normal(0, 0.33), -1, 1))
-    style = rng.choice(["streaks", "sheets", "drops"], p=[0.7, 0.21, 0.09])
+    style = rng.choice(["streaks", "sheets", "drops"], p=[0.81, 0.12, 0.07])
     draw = {"streaks": _streaks, "sheets": _sheets, "drops": _drops}[str(style)]
     rain = np.zeros((height, width), np.float32)
     for _ in range(rng.choice([1, 2, 3], p=[0.6, 0.3, 0.1])):
@@ -39,14 +39,16 @@ def add_rain(rng: Random, scene: Picture) -> Picture:
 
 def _streaks(rng: Random, height: int, width: int) -> Picture:
     """Separate drops, each drawn out by the exposure."""
-    length = _log_uniform(rng, 10, 70)
-    thickness = _log_uniform(rng, 0.3, 1.3 if rng.random() < 0.85 else 2.2)
-    cover = _log_uniform(rng, 0.025, 0.22) / (length * (0.6 + thickness))
+    is_close = rng.random() < 0.3
+    length = _log_uniform(rng, 35, 130) if is_close else _log_uniform(rng, 10, 70)
+    thickness = _log_uniform(rng, 0.6, 2.2) if is_close else _log_uniform(rng, 0.3, 1.3)
+    cover = _log_uniform(rng, 0.03, 0.3) / (length * (0.6 + thickness))
     trails = np.zeros((height, width), np.float32)
     brightness = rng.uniform(0.2, 0.85)
     for stretch in (0.6, 1.3):
         drops = _scatter(rng, height, width, cover / 2)
-        trails += _drawn_out(rng, drops, length * stretch, thickness)
+        breadth = thickness * rng.uniform(0.7, 1.2)
+        trails += _drawn_out(rng, drops, length * stretch, breadth)
     if rng.random() < 0.5:
         # A falling drop wobbles, so its trail glitters.
         glitter = cv2.blur(white_noise(rng, trails.shape), (2, int(rng.integers(3, 9))))

@@ -3,6 +3,7 @@
 There are few real pairs, and a long run would learn their scenes by heart.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -86,6 +87,10 @@ class RealPair:
         spread = np.interp(levels, means(clean), means(errors**2) ** 0.5) + 1e-3
         return curve.astype(np.float32), spread.astype(np.float32)
 
+    @property
+    def tone_curve(self) -> Picture:
+        return self._curves[0]
+
     def _grain(self, rng: Random, framing: Framing) -> Picture:
         """Return a view of what the clean level does not explain, at unit spread."""
         degraded, clean = framing.of_pair(rng, self.pixels)
@@ -96,3 +101,11 @@ class RealPair:
         levels = as_bytes(scene)
         usual, spread = (cv2.LUT(levels, curve) for curve in self._curves)
         return np.asarray(usual + spread * grain)
+
+
+def chances_by_rarity(pairs: Sequence[RealPair]) -> Picture:
+    """Favour pairs whose weather changes the tones as few others do."""
+    curves = np.stack([pair.tone_curve[::_TONES] for pair in pairs])
+    distances = ((curves[:, None] - curves) ** 2).mean(2)
+    rarity = np.exp(-distances / 0.03**2).sum(1, dtype=np.float64) ** -0.8
+    return np.asarray(rarity / rarity.sum())
