@@ -35,12 +35,12 @@ from unmurk.training.schedule import Schedule
 
 DATA = Path(os.environ["UNMURK_DATA"])
 DEVICE = choose_device()
-PYRAMID = Recipe("pyramid", {"pyramid": Schedule(2000, 1e-3)})
+PYRAMID = Recipe("pyramid", {"pyramid": Schedule(1000, 1e-3)})
 DRMIR = Recipe(
     "drm-ir",
     {
-        "estimator": Schedule(1000, 1e-3),
-        "unfolding": Schedule(1000, 1e-3, batch=6, uses=4),
+        "estimator": Schedule(600, 1e-3),
+        "unfolding": Schedule(600, 1e-3, batch=6, uses=8),
     },
 )
 # How many times wider than usual the base is, by the terms that makes at 4K.
@@ -53,6 +53,9 @@ VARIANTS = {
     "1 step": replace(DRMIR, config={"steps": 1}),
     "3 steps": replace(DRMIR, config={"steps": 3}),
 }
+# These would all train the same estimator, so they share the first one.
+SECOND_STAGE_ONLY = {"drm-ir", "no DPT", "1 step", "3 steps"}
+ESTIMATORS = []
 
 
 def changes(variant: str) -> list:
@@ -86,8 +89,13 @@ def trained(variant: str, library: Library) -> Model:
         model.attention_net.requires_grad_(False)
     if variant == "no DPT":
         model.transmitter.merge.requires_grad_(False)
+    if variant in SECOND_STAGE_ONLY and ESTIMATORS:
+        model.estimator = ESTIMATORS[0]
+        recipe = replace(recipe, stages={"unfolding": recipe.stages["unfolding"]})
     with tempfile.TemporaryDirectory() as folder:
         courses.follow(recipe, model, library, DEVICE, Path(folder) / "w.safetensors")
+    if variant in SECOND_STAGE_ONLY:
+        ESTIMATORS.append(model.estimator)
     return model
 
 

@@ -6,14 +6,13 @@ from functools import partial
 from itertools import cycle
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
-from measuring import milliseconds, run_parts, sample_frames, sample_picture
+from measuring import milliseconds, run_parts, sample_frames, sample_picture, swinging
 
 import unmurk
 from unmurk.engine.frames import dehaze_frames
-from unmurk.frames import Coding, Frame
+from unmurk.frames import Frame
 
 # Far more than the device's cache holds.
 PICTURES = 32
@@ -40,16 +39,7 @@ def hazy_stack() -> np.ndarray:
 
 
 def video(stack: np.ndarray, bits: int = 8) -> list[Frame]:
-    """Return yuv420p frames in ordinary memory, that swing to and fro."""
-    height, width = stack.shape[1:3]
-    coded = []
-    for picture in stack:
-        codes = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
-        if bits > 8:
-            codes = codes.astype(np.uint16) << (bits - 8)
-        coded.append((codes[:height], *codes[height:].reshape(2, -1, width // 2)))
-    swing = zip(range(VIDEO_FRAMES), cycle(coded + coded[::-1]))
-    return [Frame(planes, Coding(bits), seconds=at / 30) for at, planes in swing]
+    return swinging(stack, bits, VIDEO_FRAMES)
 
 
 def on_device(_folder: Path) -> None:

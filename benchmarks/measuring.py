@@ -7,7 +7,8 @@ import resource
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import cycle
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -15,6 +16,7 @@ from time import perf_counter
 import numpy as np
 
 import unmurk
+from unmurk.frames import Coding, Frame
 from unmurk.media.stills import read_still
 from unmurk.samples import pan, sample_path
 
@@ -90,6 +92,21 @@ def sample_frames(name: str, size: str, count: int) -> Iterator[np.ndarray]:
 
 def sample_picture(name: str, size: str) -> np.ndarray:
     return next(sample_frames(name, size, 1))
+
+
+def swinging(pictures: Iterable[np.ndarray], bits: int, count: int) -> list[Frame]:
+    """Return 4:2:0 frames that play the pictures to and fro."""
+    import cv2
+
+    coded = []
+    for picture in pictures:
+        height, width = picture.shape[:2]
+        codes = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
+        if bits > 8:
+            codes = codes.astype(np.uint16) << (bits - 8)
+        coded.append((codes[:height], *codes[height:].reshape(2, -1, width // 2)))
+    swing = zip(range(count), cycle(coded + coded[::-1]))
+    return [Frame(planes, Coding(bits), seconds=at / 30) for at, planes in swing]
 
 
 def sample_clip(folder: Path, name: str, size: str, count: int, bits: int = 8) -> Path:

@@ -7,7 +7,6 @@
 
 from collections import deque
 from functools import partial
-from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -26,6 +25,7 @@ from measuring import (
     sample_clip,
     sample_frames,
     sample_picture,
+    swinging,
     timed,
 )
 
@@ -33,7 +33,6 @@ import unmurk
 from unmurk.engine.frames import dehaze_frames
 from unmurk.engine.keyframes import restore_frames
 from unmurk.engine.restoring import Restoration
-from unmurk.frames import Coding, Frame
 
 METHODS = {"Pyramid": "dehaze", "DRM-IR": "restore"}
 CLIP_FRAMES = {"480p": 300, "1080p": 300, "4K": 300, "8K": 16}
@@ -72,19 +71,6 @@ def arrays(folder: Path) -> None:
             row(model, size, *times, *beside, cold, peak)
 
 
-def swinging(size: str, bits: int, count: int) -> list[Frame]:
-    """Return 4:2:0 frames of a pan to and fro, too many to stay in a cache."""
-    width, height = SIZES[size]
-    coded = []
-    for picture in sample_frames("haze", size, count // 6):
-        codes = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
-        if bits > 8:
-            codes = codes.astype(np.uint16) << (bits - 8)
-        coded.append((codes[:height], *codes[height:].reshape(2, -1, width // 2)))
-    swing = zip(range(count), cycle(coded + coded[::-1]))
-    return [Frame(planes, Coding(bits), seconds=at / 30) for at, planes in swing]
-
-
 def frames(_folder: Path) -> None:
     heading(
         "Decoded frames in, frames out, with the network on every frame: fps",
@@ -103,7 +89,11 @@ def frames(_folder: Path) -> None:
 
     for size in SIZES:
         count = 48 if size == "8K" else 144
-        eight, ten = swinging(size, 8, count), swinging(size, 10, count)
+        # Too many frames to stay in a cache.
+        eight, ten = (
+            swinging(sample_frames("haze", size, count // 6), bits, count)
+            for bits in (8, 10)
+        )
         rgb = list(sample_frames("haze", size, 6))
         rgb = (rgb + rgb[::-1]) * (count // 12)
         runs = (dehazed, eight), (dehazed, ten), (one_by_one, eight), (one_by_one, rgb)
