@@ -76,7 +76,10 @@ class PyramidCourse(Course[PyramidNet]):
         loss = charbonnier(result, clean) + blemishes(result, clean, branches.attention)
         # Where K is unsure, Charbonnier alone prefers a blur.
         loss = loss + 0.3 * ssim_loss(result[:, 1:2], clean[:, 1:2])
-        loss = loss + 4 * gloom(result, hazy) + 20 * halos(result, clean, hazy)
+        # Users' own targets are as dark as they want them.
+        if not (self.library.fine_tuning and self.library.sets("haze")):
+            loss = loss + 4 * gloom(result, hazy)
+        loss = loss + 20 * halos(result, clean, hazy)
         if with_tucker:
             change = branches.restored_base[-1] - branches.base[-1]
             attention = shrink(branches.attention[-1].log(), size_of(change))
