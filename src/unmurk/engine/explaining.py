@@ -94,7 +94,7 @@ def explain_restore(
         )
     picture = surface.view(max_pixels)
     survey = job.survey(surface.guide, condition)
-    run = list(survey.unfold(picture, (0, 0), size_of(picture)))
+    run = list(survey.unfold(picture, (0, 0), size_of(picture), finish_each=True))
     return Unfolding(
         condition,
         _stacked([step.transmission for step in run]),

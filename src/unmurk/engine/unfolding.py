@@ -68,7 +68,9 @@ class Survey:
         findings = replayed((model, steps, dehazer, scale), look, guide, *reference)
         return cls(model, reference, steps, *findings)
 
-    def unfold(self, tile: Tensor, corner: Size, whole: Size) -> Iterator[Step]:
+    def unfold(
+        self, tile: Tensor, corner: Size, whole: Size, finish_each: bool = False
+    ) -> Iterator[Step]:
         """Yield the steps for the part of a picture whose top left is at `corner`."""
         rows, columns = (
             (torch.arange(length, device=tile.device) + start + 0.5) * 2 / side - 1
@@ -82,7 +84,13 @@ class Survey:
         )
         matrices = transmission, degradation
         return _unfold(
-            self.model, tile, matrices, self.reference, self.lessons, self.steps
+            self.model,
+            tile,
+            matrices,
+            self.reference,
+            self.lessons,
+            self.steps,
+            finish_each,
         )
 
 
@@ -132,13 +140,16 @@ def _unfold(
     reference: Reference,
     lessons: list[Lesson] | None,
     steps: int,
+    finish_each: bool = False,
 ) -> Iterator[Step]:
     height, width = size_of(picture)
     padding = 0, -width % _GRID, 0, -height % _GRID
     padded = [
         functional.pad(each, padding, "replicate") for each in (picture, *matrices)
     ]
-    run = model.unfold(padded[0], padded[1], padded[2], reference, lessons, steps)
+    run = model.unfold(
+        padded[0], padded[1], padded[2], reference, lessons, steps, finish_each
+    )
     while True:
         checkpoint()
         # The precision must not stay on while the caller has a step in hand.

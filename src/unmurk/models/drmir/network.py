@@ -143,11 +143,13 @@ class Drmir(Model):
         reference: Reference,
         lessons: Sequence[Lesson] | None = None,
         steps: int | None = None,
+        finish_each: bool = False,
     ) -> Iterator[Step]:
         """Yield the steps, starting from a T and D of the picture's size.
 
         Given the `lessons` of a run on the whole picture, all that is left is local, so
-        parts of the picture can be unfolded apart and still agree.
+        parts of the picture can be unfolded apart and still agree. Finishing is slow,
+        so only the last step has it unless you ask.
         """
         compact, steps = self.config.compact, steps or self.config.steps
         first = invert(degraded, transmission, degradation) if compact else degraded
@@ -177,7 +179,7 @@ class Drmir(Model):
             )
             memory = memory + hint
             result = clean
-            if step == steps - 1:
+            if finish_each or step == steps - 1:
                 result = self._finished(clean, first, transmission, memory)
             yield Step(result, transmission, degradation, lesson)
 
