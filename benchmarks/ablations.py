@@ -35,12 +35,12 @@ from unmurk.training.schedule import Schedule
 
 DATA = Path(os.environ["UNMURK_DATA"])
 DEVICE = choose_device()
-PYRAMID = Recipe("pyramid", {"pyramid": Schedule(1000, 1e-3)})
+PYRAMID = Recipe("pyramid", {"pyramid": Schedule(600, 1e-3)})
 DRMIR = Recipe(
     "drm-ir",
     {
-        "estimator": Schedule(600, 1e-3),
-        "unfolding": Schedule(600, 1e-3, batch=6, uses=8),
+        "estimator": Schedule(300, 1e-3),
+        "unfolding": Schedule(300, 1e-3, batch=6, uses=8),
     },
 )
 # How many times wider than usual the base is, by the terms that makes at 4K.

@@ -62,6 +62,8 @@ def test_gloom_is_a_dull_picture_made_much_darker():
     )
 
     assert gloom(dull / 2, dull) > 0.05
+    over_a_dashboard = torch.cat([bright, night, night], dim=2)
+    assert gloom(over_a_dashboard / 2, over_a_dashboard, shadow=0.25) == 0
     assert gloom(bright / 2, bright) == gloom(night, night) == 0
 
 

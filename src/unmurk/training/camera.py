@@ -55,6 +55,11 @@ def smear(rng: Random, picture: Picture) -> Picture:
     )
 
 
+def streamed(rng: Random, picture: Picture) -> Picture:
+    """Smear a picture as much as video at a low rate is."""
+    return record(rng, smear(rng, smear(rng, picture)), noise=0, compression=0.7)
+
+
 def stamp(rng: Random, pictures: Sequence[Picture]) -> list[Picture]:
     """Give pictures the same black border, or banner of text, as recorders do.
 

@@ -53,7 +53,7 @@ class Course(ABC, Generic[M]):
 
     @abstractmethod
     def exercise(self, batch: Batch, rng: Random, is_late: bool) -> Exercise:
-        """Make one use of a prepared batch. The second half of a run `is_late`."""
+        """Make one use of a prepared batch. It `is_late` once the rate falls."""
 
     @abstractmethod
     def loss(self, tensors: Batch, *settings: Any) -> Tensor: ...

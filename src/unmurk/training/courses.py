@@ -20,11 +20,12 @@ from unmurk.training.course import Course
 from unmurk.training.data import Library
 from unmurk.training.drmir_course import EstimatorCourse, UnfoldingCourse
 from unmurk.training.loop import Report, train
-from unmurk.training.pyramid_course import PyramidCourse
+from unmurk.training.pyramid_course import FootageCourse, PyramidCourse
 from unmurk.training.recipes import MODELS, Recipe
 
 COURSES: dict[str, type[Course[Any]]] = {
     "pyramid": PyramidCourse,
+    "footage": FootageCourse,
     "estimator": EstimatorCourse,
     "unfolding": UnfoldingCourse,
     "classifier": ClassifierCourse,

@@ -57,9 +57,7 @@ def exercises(
                 for number in schedule.batches_at_hand(step)
             }
         batch = held[schedule.batch_at(step)]
-        yield course.exercise(
-            batch, schedule.random(step, 1), 2 * step >= schedule.steps
-        )
+        yield course.exercise(batch, schedule.random(step, 1), schedule.is_late(step))
 
 
 def _on_one_thread(_worker: int) -> None:

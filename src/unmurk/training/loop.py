@@ -49,6 +49,7 @@ def train(
     """
     model = course.model
     average = copy.deepcopy(model).eval()
+    first = [each.detach().clone() for each in model.parameters()]
     optimiser = Optimiser(course.trainable())
     run = {"course": type(course).__name__, "seed": schedule.seed}
     run |= asdict(model.config)
@@ -86,6 +87,8 @@ def train(
             with torch.no_grad():
                 scores = course.scores(average) if is_judged else None
             report(Report(done, loss, scores))
+    for mean, start in zip(means, first, strict=True):
+        mean.detach().lerp_(start, schedule.kept)
     model.load_state_dict(average.state_dict())
     model.eval()
 

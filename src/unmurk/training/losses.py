@@ -28,7 +28,9 @@ def charbonnier(result: Tensor, target: Tensor, epsilon: float = 1e-3) -> Tensor
     return (torch.dot(difference, slope) + floor) / len(difference)
 
 
-def blemishes(result: Tensor, target: Tensor, gain: Tensor | None = None) -> Tensor:
+def blemishes(
+    result: Tensor, target: Tensor, gain: Tensor | None = None, tint_weight: float = 1
+) -> Tensor:
     """Weigh what the eye minds more than PSNR does: false tints, and blotchy skies.
 
     Where the target is smooth, a `gain` on detail has only noise and compression blocks
@@ -40,7 +42,8 @@ def blemishes(result: Tensor, target: Tensor, gain: Tensor | None = None) -> Ten
     grey = shrink(target, fine).mean(1, keepdim=True)
     smoothness = torch.exp(-blur((grey - blur(grey)).abs()) / 0.004)
     blotches = smoothness * (error - resize(broad, fine))
-    loss = 8 * blotches.abs().mean() + (error - error.mean(1, True)).abs().mean()
+    tints = error - error.mean(1, True)
+    loss = 8 * blotches.abs().mean() + tint_weight * tints.abs().mean()
     if gain is None:
         return loss
     return loss + _UNSEEN_NOISE * (smoothness * (resize(gain, fine) - 1).relu()).mean()
@@ -55,12 +58,15 @@ def halos(result: Tensor, target: Tensor, hazy: Tensor) -> Tensor:
     return (rim * (result[:, 1:2] - target[:, 1:2]).abs()).mean()
 
 
-def gloom(result: Tensor, hazy: Tensor) -> Tensor:
+def gloom(result: Tensor, hazy: Tensor, shadow: float = 0) -> Tensor:
     """Return how far dehazed pictures are darker than anyone would want.
 
-    Taking a veil away only darkens, and a bare, dull wall can pass for all veil.
+    Taking a veil away only darkens, and a bare, dull wall can pass for all veil. What
+    is darker than `shadow` to begin with does not count.
     """
-    before, after = (each.mean((1, 2, 3)) for each in (hazy, result))
+    counted = (hazy >= shadow).float()
+    counted /= counted.sum((1, 2, 3), keepdim=True).clamp_min(1)
+    before, after = ((counted * each).sum((1, 2, 3)) for each in (hazy, result))
     return (torch.minimum(0.85 * before, 0.24 + 0.1 * before) - after).relu().mean()
 
 

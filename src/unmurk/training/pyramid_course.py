@@ -7,6 +7,7 @@ from torch import Tensor
 
 from unmurk.correction.resample import Size, guide_size, shrink, size_of
 from unmurk.models.pyramid import PyramidNet
+from unmurk.training.camera import as_floats, streamed
 from unmurk.training.course import Batch, Course, Exercise, perhaps_mirrored
 from unmurk.training.data import Library
 from unmurk.training.examples import example
@@ -46,6 +47,8 @@ def guide_of(pictures: Tensor) -> Size:
 class PyramidCourse(Course[PyramidNet]):
     # A decomposition is slow, and leaves a GPU waiting, so few steps have one.
     tucker_share = 1 / 64
+    shadow = 0.0
+    tint_weight = 1
 
     @staticmethod
     def batch(library: Library, rng: Random, count: int) -> Batch:
@@ -73,12 +76,13 @@ class PyramidCourse(Course[PyramidNet]):
         # The loss is taken above the guide's size, through the correction that ships.
         # Otherwise K would learn to paint single pixels, which goes wrong at 4K.
         result = branches.correction.apply(hazy)
-        loss = charbonnier(result, clean) + blemishes(result, clean, branches.attention)
+        loss = charbonnier(result, clean)
+        loss = loss + blemishes(result, clean, branches.attention, self.tint_weight)
         # Where K is unsure, Charbonnier alone prefers a blur.
         loss = loss + 0.3 * ssim_loss(result[:, 1:2], clean[:, 1:2])
         # Users' own targets are as dark as they want them.
         if not (self.library.fine_tuning and self.library.sets("haze")):
-            loss = loss + 4 * gloom(result, hazy)
+            loss = loss + 4 * gloom(result, hazy, self.shadow)
         loss = loss + 20 * halos(result, clean, hazy)
         if with_tucker:
             change = branches.restored_base[-1] - branches.base[-1]
@@ -92,3 +96,24 @@ class PyramidCourse(Course[PyramidNet]):
             return model.forward(guide).correction.apply(batch)
 
         return held_out_scores(dehaze, self.library, ["haze", "clean"], self.device)
+
+
+class FootageCourse(PyramidCourse):
+    """Calms a trained network for video, whose faint tints are the codec's."""
+
+    # A dashboard or a dark forest is no reason to leave the fog above it.
+    shadow = 0.25
+    tint_weight = 3
+
+    @staticmethod
+    def batch(library: Library, rng: Random, count: int) -> Batch:
+        pairs = []
+        sides = (
+            as_floats(each.numpy()) for each in PyramidCourse.batch(library, rng, count)
+        )
+        for hazy, clean in zip(*sides, strict=True):
+            if rng.random() < 0.2:  # A dashboard.
+                top = int(len(hazy) * rng.uniform(0.45, 0.8))
+                hazy[top:] = clean[top:] = clean[top:] ** 2 * rng.uniform(0.2, 0.6)
+            pairs.append((streamed(rng, hazy) if rng.random() < 0.4 else hazy, clean))
+        return [packed(side) for side in zip(*pairs, strict=True)]

@@ -1,6 +1,7 @@
 """Recipes: which model to train, in what size, and through which stages."""
 
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,17 @@ FINE_TUNING = {
     },
     "classifier": {"classifier": Schedule(2000, 5e-4, batch=32, uses=12)},
 }
-_LARGEST_BATCH = 1024
+# Stages that a recipe may add at the end.
+_OPTIONAL = {"pyramid": ["footage"]}
+_RANGES: dict[str, tuple[str, Callable[[float], bool]]] = {
+    "steps": ("a whole number above 0", lambda n: _are_counts((n,))),
+    "learning_rate": ("between 0 and 1", lambda rate: 0 < rate < 1),
+    "batch": ("a whole number from 1 to 1024", lambda n: _are_counts((n, 1025 - n))),
+    "uses": ("a whole number above 0", lambda n: _are_counts((n,))),
+    "seed": ("a whole number from 0 up", lambda n: _are_counts((n + 1,))),
+    "falling": ("above 0 and at most 1", lambda share: 0 < share <= 1),
+    "kept": ("at least 0 and below 1", lambda share: 0 <= share < 1),
+}
 
 
 @dataclass(frozen=True)
@@ -46,36 +57,41 @@ def read_recipe(path: Path) -> Recipe:
         model, config = tables.pop("model", None), tables.pop("config", {})
         if model not in MODELS:
             raise ValueError(f"model must be one of {', '.join(MODELS)}")
-        if set(tables) != set(FINE_TUNING[model]):
-            stages = ", ".join(f"[{stage}]" for stage in FINE_TUNING[model])
-            raise ValueError(f"a {model} recipe has model, [config], {stages}")
+        stages = _stages(model, tables)
         return Recipe(
             model,
-            {stage: _schedule(stage, tables[stage]) for stage in FINE_TUNING[model]},
+            {stage: _schedule(stage, tables[stage]) for stage in stages},
             _settings(MODELS[model].config_type, config),
         )
     except (ValueError, TypeError, AttributeError) as error:
         raise UnmurkError(f"{path}: not a usable recipe ({error})") from error
 
 
+def _stages(model: str, tables: dict[str, Any]) -> list[str]:
+    needed, optional = list(FINE_TUNING[model]), _OPTIONAL.get(model, [])
+    known = needed + optional
+    for name, table in tables.items():
+        if name not in known or not isinstance(table, dict):
+            listed = ", ".join(f"[{each}]" for each in ["config", *known])
+            raise ValueError(f"{name} is not one of the tables {listed}")
+    for name in needed:
+        if name not in tables:
+            raise ValueError(f"a {model} recipe needs [{name}]")
+    return [name for name in known if name in tables]
+
+
 def _schedule(stage: str, table: dict[str, Any]) -> Schedule:
-    keys = [each.name for each in fields(Schedule)]
     for key, value in table.items():
-        if key not in keys:
-            raise ValueError(f"[{stage}] can't have {key}: use {', '.join(keys)}")
+        if key not in _RANGES:
+            raise ValueError(f"[{stage}] can't have {key}: use {', '.join(_RANGES)}")
         if type(value) not in (int, float):
             raise ValueError(f"[{stage}] {key} must be a number, not {value!r}")
+        allowed, fits = _RANGES[key]
+        if not fits(value):
+            raise ValueError(f"[{stage}] {key} must be {allowed}, not {value}")
     if not {"steps", "learning_rate"} <= set(table):
         raise ValueError(f"[{stage}] needs steps and learning_rate")
-    schedule = Schedule(**table)
-    counts = schedule.steps, schedule.batch, schedule.uses, schedule.seed + 1
-    if not (_are_counts(counts) and 0 < schedule.learning_rate < 1):
-        raise ValueError(
-            f"[{stage}] needs whole numbers above 0, and a learning_rate from 0 to 1"
-        )
-    if schedule.batch > _LARGEST_BATCH:
-        raise ValueError(f"[{stage}] can have a batch of at most {_LARGEST_BATCH}")
-    return schedule
+    return Schedule(**table)
 
 
 def _settings(config_type: type[Any], table: dict[str, Any]) -> dict[str, Any]:

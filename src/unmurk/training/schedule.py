@@ -22,16 +22,23 @@ class Schedule:
     batch: int = 8
     uses: int = 1
     seed: int = 0
+    # The share of the steps, at the end, over which the rate falls to zero.
+    falling: float = 0.5
+    # The share that the starting weights keep in the result.
+    kept: float = 0.0
 
     def random(self, *place: int) -> Random:
         """Return the random numbers that belong to one place in the run."""
         return np.random.default_rng([self.seed, *place])
 
     def rate_at(self, step: int) -> float:
-        """Warm up, hold, then fall to zero over the second half."""
+        """Warm up, hold, then fall."""
         warm_up = max(_WARM_UP_STEPS, self.batch * 5)
-        falling = 2 * (1 - step / self.steps)
-        return self.learning_rate * min(1, (step + 1) / warm_up, falling)
+        left = (1 - step / self.steps) / self.falling
+        return self.learning_rate * min(1, (step + 1) / warm_up, left)
+
+    def is_late(self, step: int) -> bool:
+        return step >= (1 - self.falling) * self.steps
 
     def batch_at(self, step: int) -> int:
         """Return the number of a step's batch: a new one, or one from a while ago."""
