@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 import unmurk
 from unmurk.cli.app import app
 from unmurk.media.stills import Still, read_still, write_still
+from unmurk.models.drmir.reference import Reference
 from unmurk.models.weights import load_model
 from unmurk.training import courses, loop, metrics
 from unmurk.training.contents import Contents
@@ -29,6 +30,9 @@ base_widths = [16, 16]
 steps = 80
 learning_rate = 0.005
 batch = 6
+[footage]
+steps = 2
+learning_rate = 0.0001
 """
 CPU = torch.device("cpu")
 
@@ -99,6 +103,20 @@ def test_a_stopped_run_ends_with_the_same_weights(data, monkeypatch, name):
     assert not [key for key in changed if "stem" in key or "stages" in key]
 
 
+def test_the_starting_weights_keep_their_share(data):
+    library = Library.read(Contents.of(data), fine_tuning=True)
+
+    def moved(kept):
+        recipe = Recipe("pyramid", {"pyramid": Schedule(2, 0.05, batch=2, kept=kept)})
+        model = courses.starting_model(recipe)
+        start = model.base_net.unet.head.weight.detach().clone()
+        courses.follow(recipe, model, library, CPU, data / "own.safetensors")
+        return model.base_net.unet.head.weight - start
+
+    assert moved(0).abs().max() > 1e-4
+    torch.testing.assert_close(moved(0.75), moved(0) / 4, atol=1e-6, rtol=0)
+
+
 def test_a_checkpoint_serves_only_the_run_that_left_it(data, monkeypatch):
     def stop(*_, **__):
         raise KeyboardInterrupt
@@ -129,6 +147,14 @@ def test_a_step_takes_a_batch_that_is_at_hand(uses, step):
     assert schedule.batch_at(step) in now
     assert then.start >= now.start
     assert then.stop - now.stop in (0, 1)
+
+
+def test_the_rate_is_held_and_then_falls_over_its_share():
+    schedule = Schedule(1000, 1.0, falling=0.2)
+    rates = [schedule.rate_at(step) for step in (100, 800, 900, 1000)]
+
+    assert rates == pytest.approx([1, 1, 0.5, 0])
+    assert [schedule.is_late(step) for step in (799, 800)] == [False, True]
 
 
 def test_fine_tuning_on_pairs_learns_their_look(tmp_path, hazy, clean, psnr):
@@ -229,7 +255,9 @@ def test_the_recipes_describe_the_shipped_models(name):
     [
         ('"pyramid"', '"unet"', "model must be"),
         ("[pyramid]", "[piramid]", r"\[pyramid\]"),
-        ("steps = ", "steps = -", "whole numbers"),
+        ("steps = ", "steps = -", "steps must be a whole number"),
+        ("[footage]", "[footag]", r"footag is not one of .*\[footage\]"),
+        ("[footage]", "[[footage]]", "footage is not one of"),
         ("steps", "stepps", "stepps"),
         ("steps = ", "# ", "needs steps"),
         ("batch = ", "batch = '8' # ", "batch must be a number"),
@@ -237,6 +265,7 @@ def test_the_recipes_describe_the_shipped_models(name):
         ("base_widths", "colour", "colour"),
         ("[16, ", "[0, ", "base_widths"),
         ("[config]", "[config", "line"),
+        ("batch = 6", "falling = 0", "falling must be"),
     ],
 )
 def test_a_bad_recipe_is_named_with_its_fault(tmp_path, right, wrong, cause):
@@ -244,6 +273,16 @@ def test_a_bad_recipe_is_named_with_its_fault(tmp_path, right, wrong, cause):
     path.write_text(SMALL_RECIPE.replace(right, wrong))
     with pytest.raises(unmurk.UnmurkError, match=f"mine.toml: .*{cause}"):
         read_recipe(path)
+
+
+def test_a_recipe_adds_an_idle_finisher_to_weights_without_one():
+    start = Path(__file__).parents[1] / "models/released/drm-ir-format-2.safetensors"
+    grown = courses.starting_model(read_recipe(RECIPES / "drm-ir.toml"), start=start)
+    old, picture = load_model(MODELS["drm-ir"], start), torch.rand(1, 3, 32, 32)
+    reference = Reference.of(picture, picture, 32)
+
+    assert grown.config == replace(old.config, finisher_width=16)
+    assert grown(picture, reference)[-1].clean.equal(old(picture, reference)[-1].clean)
 
 
 def test_a_recipe_cannot_resize_the_resnet():

@@ -105,16 +105,17 @@ def _look(
     # Weather is the same in a mirror. More opinions even out chance errors.
     both = torch.cat([guide, guide.flip(3)])
     height, width = size_of(guide)
+    views = [both]
+    if scale != 1:
+        views.append(shrink(both, (ceil(scale * height), ceil(scale * width))))
     with half_precision(guide.device):
-        inverse = _inverse(*model.estimator.forward(both, reference.signature))
-        if scale != 1:
-            smaller = shrink(both, (ceil(scale * height), ceil(scale * width)))
-            opinion = _inverse(*model.estimator.forward(smaller, reference.signature))
-            inverse = (inverse + resize(opinion, size_of(inverse))) / 2
+        opinions = [
+            model.estimator.forward(view, reference.signature) for view in views
+        ]
     if dehazer:
-        base = reduce(both, halved(size_of(both)))
-        opinion = _inverse(*dehazer.base_net(base))
-        inverse = (inverse + resize(opinion, size_of(inverse))) / 2
+        opinions.append(dehazer.base_net(reduce(both, halved(size_of(both)))))
+    size = size_of(opinions[0][0])
+    inverse = torch.stack([resize(_inverse(*each), size) for each in opinions]).mean(0)
     gain, veil = ((inverse[:1] + inverse[1:].flip(3)) / 2).chunk(2, dim=1)
     matrices = 1 / gain, veil / gain
     small = shrink(guide, size_of(gain))
