@@ -18,8 +18,8 @@ from unmurk.models.classifier import CLASSIFIER_PIXELS, Classifier
 from unmurk.pixels import Layout, find_white_level, sample_of
 from unmurk.tasks import CONDITIONS, Condition
 
-# A wall taken for haze, or reeds for rain, is harmed. Faint weather left in is not.
-_CAUTION = [-0.5 * (condition in ("haze", "rain")) for condition in CONDITIONS]
+# A clean picture taken for hazy or rainy is harmed. Faint weather left in is not.
+_CAUTION = [{"haze": -0.5, "rain": -0.25}.get(each, 0) for each in CONDITIONS]
 
 
 @torch.inference_mode()
